@@ -1,0 +1,1 @@
+"""Raw files to Zarr stores of pre-triangulated meshes."""
