@@ -1,0 +1,92 @@
+"""What models read and return. A batch is a disjoint union of its windows' meshes.
+
+Values are standardised, and times count typical frame steps from each window's start frame.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.fem.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes that a model's weights depend on. The mesh is not among them."""
+
+    features: int
+    space: int
+    static: int = 0
+    forcing: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """All that may be known when a forecast is made."""
+
+    mesh: Geometry
+    window: Tensor
+    """(node,): the window that each node belongs to."""
+    sizes: tuple[int, ...]
+    """The number of nodes of each window; a window's nodes are consecutive."""
+    frames: Tensor
+    """(context, feature, node), ending with the start frame. Missing values are filled."""
+    observed: Tensor
+    """(context, feature, node): false where a value was filled."""
+    fixed: Tensor
+    """(feature, node): true where the value is prescribed."""
+    node_mean: Tensor
+    """(feature, node), over the training split."""
+    node_std: Tensor
+    """(feature, node), over the training split."""
+    static: Tensor
+    """(static field, node)"""
+    forcing: Tensor
+    """(known time, forcing field, node)"""
+    prescribed: Tensor | None
+    """(known time, feature, node): the course of the fixed values, and zero at free nodes."""
+    start: np.ndarray
+    """(window,) float64: the start frame's time, in the data's time unit."""
+    time_step: float
+    """The typical frame step, in the data's time unit."""
+    rate_unit: float
+    """The typical frame step, in the time unit that the model's rates are in."""
+    context_times: np.ndarray
+    """(window, context) float64, ending with zero."""
+    lead_times: np.ndarray
+    """(window, step) float64: the times to forecast."""
+    known_times: np.ndarray
+    """(window, known time) float64, from zero: when `forcing` and `prescribed` are given."""
+
+    @property
+    def state(self) -> Tensor:
+        """(feature, node): the start frame."""
+        return self.frames[-1]
+
+    def per_window(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
+        """Move a host array to the batch's device, by default in the state's type."""
+        return torch.tensor(values, dtype=dtype or self.frames.dtype).to(self.frames.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The frames to forecast, each shaped (step, feature, node)."""
+
+    values: Tensor
+    """Zero where missing."""
+    observed: Tensor
+    unit: Tensor
+    """The size of one standardised unit in the data's own units."""
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    values: Tensor
+    """(step, feature, node)"""
+    evaluations: int = 0
+    """Forward evaluations of du/dt. Each covered every window of the batch."""
+    rejected_steps: int = 0

@@ -1,0 +1,38 @@
+"""What all commands share: `--help`, plain messages and the exit status."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+from data_prep.errors import UserError
+from fen_dist.config.help import help_text
+from fen_dist.reporting.console import print_log_messages
+from fen_dist.training.events import TrainingFailed, TrainingInterrupted
+
+
+def run_command(
+    name: str,
+    description: str,
+    sections: Sequence[str],
+    action: Callable[[Sequence[str]], object],
+    arguments: Sequence[str] | None,
+) -> int:
+    """Return 0 on success, 2 for a user's mistake, 1 for a failed run and 130 for a stopped one."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if {"-h", "--help"} & set(arguments):
+        print(help_text(name, description, sections))
+        return 0
+    print_log_messages()
+    try:
+        action(arguments)
+    except UserError as error:
+        return _report(f"Error: {error}", 2)
+    except (TrainingFailed, OSError) as error:
+        return _report(f"Failed: {error}", 1)
+    except (TrainingInterrupted, KeyboardInterrupt) as error:
+        return _report(str(error) or "Stopped.", 130)
+    return 0
+
+
+def _report(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

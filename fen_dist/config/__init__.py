@@ -1,0 +1,1 @@
+"""Presets, files and overrides, merged into checked settings."""

@@ -1,0 +1,35 @@
+"""Runs a training where the settings say: in this process, or on Ray Train."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fen_dist.config.settings import Settings
+from fen_dist.reporting.progress import progress_display
+from fen_dist.runs.execute import execute
+from fen_dist.runs.hardware import Hardware
+from fen_dist.runs.locations import in_ray_job
+from fen_dist.runs.lock import exclusive
+from fen_dist.runs.plan import make_plan, prepare_level
+from fen_dist.runs.signals import stop_requests
+from fen_dist.training.ranks import Ranks
+
+
+def launch(settings: Settings) -> dict[str, Any]:
+    """Prepare, train and score; return the run's metrics."""
+    train = settings.train
+    several_gpus = train.device != "cpu" and torch.cuda.device_count() > 1
+    if train.workers or (train.workers is None and (in_ray_job() or several_gpus)):
+        from fen_dist.distributed.ray_train import train_on_ray
+
+        return train_on_ray(settings)
+
+    hardware = Hardware.here(train.device)
+    settings = replace(settings, train=replace(train, workers=0))
+    plan = make_plan(settings, prepare_level(settings), hardware)
+    with exclusive(plan.folder.url), stop_requests() as stop:
+        plan.record()
+        # The bar redraws over a debugger's prompt, so the debugging path prints lines.
+        display = progress_display(bar=settings.model.tuned)
+        return execute(plan, Ranks(device=torch.device(hardware.device)), [display], stop)

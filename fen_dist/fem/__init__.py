@@ -1,0 +1,1 @@
+"""P1 finite elements on simplices, in feature-first tensors."""

@@ -1,0 +1,1 @@
+"""The model file, and forecasts made from it."""

@@ -1,0 +1,74 @@
+"""Sums of forecast errors, which add up over batches and workers, and the scores from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.batch import Inputs, Targets
+
+COUNT, ABSOLUTE, SQUARED, STANDARDISED = range(4)
+
+
+class Errors:
+    """Errors by step and feature, and by trajectory and feature. Missing targets do not count."""
+
+    def __init__(self, steps: int, trajectories: int, features: int) -> None:
+        self.sums = np.zeros((4, steps + trajectories, features))
+        self.by_step, self.by_trajectory = self.sums[:, :steps], self.sums[:, steps:]
+
+    def add(
+        self, values: Tensor, inputs: Inputs, targets: Targets, trajectories: Sequence[int]
+    ) -> None:
+        """Count a forecast (step, feature, node), whose windows come from `trajectories`."""
+        standardised = (values - targets.values).abs().where(targets.observed, 0).double()
+        absolute = standardised * targets.unit
+        terms = torch.stack([targets.observed, absolute, absolute.square(), standardised])
+        by_window = torch.stack([x.sum(dim=-1) for x in terms.split(list(inputs.sizes), dim=-1)])
+        for trajectory, sums in zip(trajectories, by_window.cpu().numpy(), strict=True):
+            self.by_step += sums
+            self.by_trajectory[:, trajectory] += sums.sum(axis=1)
+
+    def by_feature(self, kind: int = ABSOLUTE) -> np.ndarray:
+        """(feature,): the mean of one kind of error; NaN for a feature that was never observed."""
+        return _mean(self.by_step.sum(axis=1), kind)
+
+    @property
+    def mae(self) -> float:
+        """The absolute error in the data's units, summed over features."""
+        return float(np.nansum(self.by_feature()))
+
+    def loss(self, feature_weights: np.ndarray, *, data_units: bool = False) -> float:
+        """The weighted error by which the best model is chosen."""
+        errors = self.by_feature(ABSOLUTE if data_units else STANDARDISED)
+        return float(np.nansum(errors * feature_weights))
+
+    def summary(self, features: Sequence[str], trajectories: Sequence[str] = ()) -> dict[str, Any]:
+        """The MAE, whole and broken down, as JSON; None stands where nothing was observed."""
+        by_trajectory = zip(trajectories, _totals(self.by_trajectory), strict=False)
+        return {
+            "mae": self.mae,
+            "mae_by_feature": dict(zip(features, _numbers(self.by_feature()), strict=True)),
+            "rmse_by_feature": dict(
+                zip(features, _numbers(np.sqrt(self.by_feature(SQUARED))), strict=True)
+            ),
+            "mae_by_step": _totals(self.by_step),
+            "mae_by_trajectory": {name: mae for name, mae in by_trajectory if mae is not None},
+        }
+
+
+def _mean(sums: np.ndarray, kind: int) -> np.ndarray:
+    return sums[kind] / np.where(sums[COUNT] > 0, sums[COUNT], np.nan)
+
+
+def _totals(sums: np.ndarray) -> list[float | None]:
+    totals = np.nansum(_mean(sums, ABSOLUTE), axis=-1)
+    return _numbers(np.where(sums[COUNT].any(axis=-1), totals, np.nan))
+
+
+def _numbers(values: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(value) else float(value) for value in values]

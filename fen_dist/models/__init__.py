@@ -1,0 +1,1 @@
+"""Forecasting models. Each maps a batch's `Inputs` to a `Forecast`."""

@@ -1,0 +1,57 @@
+"""The interface that training, evaluation and forecasting see."""
+
+from torch import Tensor, nn
+
+from fen_dist.batch import Forecast, Inputs, Shape, Targets
+from fen_dist.models.settings import ModelSettings
+from fen_dist.solver.integrate import for_evaluation, integrate
+from fen_dist.solver.rate import Rate
+from fen_dist.solver.settings import SolverSettings
+
+
+class Model(nn.Module):
+    """Maps `Inputs` to a `Forecast`. It keeps no mesh, and its weights depend on none."""
+
+    needs_even_steps = False
+    """Whether it can only step from one frame to the next."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        settings: ModelSettings | None = None,
+        solver: SolverSettings | None = None,
+    ) -> None:
+        super().__init__()
+        self.shape = shape
+        self.settings = (settings or ModelSettings()).resolved()
+        self.solver = solver or SolverSettings()
+
+    @property
+    def context(self) -> int:
+        """The number of frames that it reads, the start frame included."""
+        return self.settings.context or 1
+
+    def forward(self, inputs: Inputs) -> Forecast:
+        raise NotImplementedError
+
+    def training_forecast(self, inputs: Inputs, targets: Targets, progress: float) -> Forecast:
+        """The forecast that the loss is taken of, when the share `progress` of training is done."""
+        forecast: Forecast = self(inputs)
+        return forecast
+
+
+class ContinuousModel(Model):
+    """A neural ODE. In `eval()` mode it is solved with the tighter solver of evaluation."""
+
+    def bind(self, inputs: Inputs) -> Rate:
+        """Do all that is constant over a solve, and return du/dt for one typical frame step."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Inputs) -> Forecast:
+        solver = self.solver if self.training else for_evaluation(self.solver)
+        return integrate(self.bind(inputs), inputs, solver, self.parameters())
+
+    @staticmethod
+    def rate_scale(inputs: Inputs) -> Tensor:
+        """(feature, node): turns a network's rate into one a frame step, and zero where fixed."""
+        return (~inputs.fixed).to(inputs.state.dtype) * inputs.rate_unit

@@ -1,0 +1,113 @@
+"""The perceptron of the continuous models, which runs on every cell at every evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from fen_dist.solver.precision import DTYPES, current_precision
+
+ACTIVATIONS = {"tanh": torch.tanh, "silu": nn.functional.silu}
+
+
+class MLP(nn.Module):
+    """Maps (input, cell) to (output, cell) through `depth` hidden layers. It starts at zero."""
+
+    def __init__(
+        self, inputs: int, outputs: int, width: int, depth: int, activation: str = "tanh"
+    ) -> None:
+        super().__init__()
+        sizes = [inputs, *[width] * depth, outputs]
+        layers = [nn.Linear(*pair) for pair in pairwise(sizes)]
+        nn.init.zeros_(layers[-1].weight)
+        nn.init.zeros_(layers[-1].bias)
+        self.layers = nn.ModuleList(layers)
+        self.activation = activation
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The plain formula. Inside a solve, use `bind`."""
+        x = x.T
+        for layer in self.layers[:-1]:
+            x = ACTIVATIONS[self.activation](layer(x))
+        result: Tensor = self.layers[-1](x).T
+        return result
+
+    def bind(self, static: Tensor) -> BoundMLP:
+        """Fix the first inputs, `static` (row, cell), for the length of one solve."""
+        return BoundMLP(self, static)
+
+
+class BoundMLP:
+    """An MLP, tuned for many calls with the same static inputs (see docs/performance.md).
+
+    - The static inputs' share of the first layer is computed once, and stands in for its bias.
+    - On a CPU each thread gets its own lane of cells, as one item of a batched product. At width
+      96 that is twice as fast as letting two threads share one product.
+    - On a CPU in fp32, tanh(z) = 2 sigmoid(2z) - 1 is folded into the weights, because tanh costs
+      3.4 times as much as sigmoid there.
+    - Under autocast the hidden layers run in low precision. The first and last are small, and stay
+      in fp32 so that positions, values and rates keep their digits.
+    """
+
+    def __init__(self, mlp: MLP, static: Tensor) -> None:
+        device, self.n_cells = static.device, static.shape[1]
+        precision = current_precision(device)
+        self.hidden_dtype = static.dtype if precision == "fp32" else DTYPES[precision]
+        on_cpu = device.type == "cpu"
+        self.lanes = max(1, min(torch.get_num_threads(), self.n_cells // 64)) if on_cpu else 1
+        self.padding = -self.n_cells % self.lanes
+        self.activation = ACTIVATIONS[mlp.activation]
+
+        layers = [(x.get_parameter("weight"), x.get_parameter("bias")) for x in mlp.layers]
+        folded: Sequence[tuple[Tensor, Tensor]] = layers
+        if on_cpu and precision == "fp32" and mlp.activation == "tanh":
+            self.activation = torch.sigmoid_
+            folded = _fold_tanh(layers)
+
+        (first, bias), *others = folded
+        with torch.autocast(device.type, enabled=False):
+            share = torch.baddbmm(
+                bias, self._in_lanes(static), self._for_lanes(first[:, : len(static)].T)
+            )
+        self.layers = [(share, self._for_lanes(first[:, len(static) :].T))]
+        self.layers += [(self._for_lanes(b[None]), self._for_lanes(w.T)) for w, b in others]
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [tensor for layer in self.layers for tensor in layer]
+
+    @property
+    def activation_bytes(self) -> int:
+        copies = 2 if self.activation is nn.functional.silu else 1
+        units = sum(weight.shape[1] for _, weight in self.layers[1:])
+        return copies * units * self.n_cells * self.hidden_dtype.itemsize
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Map the remaining inputs (row, cell) to the outputs (row, cell)."""
+        (share, first), *hidden, (bias, last) = self.layers
+        low = self.hidden_dtype
+        h = self.activation(torch.baddbmm(share, self._in_lanes(x), first).to(low))
+        for b, w in hidden:
+            # Casting at every call lets the weights' gradients add up in fp32.
+            h = self.activation(torch.baddbmm(b.to(low), h, w.to(low)))
+        y = torch.baddbmm(bias.mT, last.mT, h.to(x.dtype).mT).transpose(0, 1).flatten(1)
+        return y[:, : self.n_cells] if self.padding else y
+
+    def _in_lanes(self, x: Tensor) -> Tensor:
+        """(row, cell) to (lane, cell in the lane, row)."""
+        if self.padding:
+            x = nn.functional.pad(x, (0, self.padding))
+        return x.view(len(x), self.lanes, x.shape[1] // self.lanes).permute(1, 2, 0)
+
+    def _for_lanes(self, matrix: Tensor) -> Tensor:
+        return matrix.contiguous().expand(self.lanes, -1, -1)
+
+
+def _fold_tanh(layers: Sequence[tuple[Tensor, Tensor]]) -> list[tuple[Tensor, Tensor]]:
+    """Return the weights and biases of the sigmoid network that equals this tanh network."""
+    (weight, bias), *others = layers
+    folded = [(weight, bias), *((2 * w, b - w.sum(dim=1)) for w, b in others)]
+    return [*((2 * w, 2 * b) for w, b in folded[:-1]), folded[-1]]

@@ -1,0 +1,31 @@
+"""Build the Zarr store `data.store` from the raw files `data.source`.
+
+On an existing store it appends new source files, and adds the mesh for `data.nodes`.
+
+Examples:
+  python -m fen_dist.prepare data.source=currents/ data.store=currents.zarr data.nodes=1000
+  python -m fen_dist.prepare data.store=currents.zarr data.nodes=4000
+"""
+
+import sys
+from collections.abc import Sequence
+
+from fen_dist.command import run_command
+from fen_dist.runs.locations import located_settings
+
+
+def prepare(arguments: Sequence[str]) -> None:
+    settings = located_settings(arguments)
+
+    from data_prep import pipeline
+
+    level = pipeline.prepare(settings.data, settings.dask, append=True, min_frames=0)
+    print(f"{level.store} is ready, with the mesh {level.name}.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_command("prepare", __doc__, ["data", "dask"], prepare, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What people read: callbacks of the training loop, tables and plots."""

@@ -1,0 +1,81 @@
+"""Progress of training: a bar in a terminal, plain lines anywhere else."""
+
+import logging
+import sys
+import time
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as Bar
+
+from fen_dist.training.events import Callback, StepEvent
+from fen_dist.training.state import Progress
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 8
+
+
+def progress_display(*, bar: bool = True) -> Callback:
+    return ProgressBar() if bar and sys.stdout.isatty() else ProgressLines()
+
+
+class ProgressLines(Callback):
+    def on_start(self, progress: Progress) -> None:
+        self.last_line = time.monotonic()
+        if progress.step:
+            log.info(
+                "Resuming after %d epoch(s) and %d step(s).", progress.epoch, progress.sums.steps
+            )
+
+    def on_step(self, event: StepEvent) -> None:
+        if time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            log.info("%s  step %d/%d", _describe(event), event.step, event.steps)
+            self.last_line = time.monotonic()
+
+    def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
+        notes = ["best"] * (progress.best_epoch == record["epoch"])
+        notes += [
+            f"{record[key]} {key.replace('_', ' ')}"
+            for key in ("skipped_steps", "val_diverged")
+            if record[key]
+        ]
+        log.info(
+            "Epoch %d  loss %s  val MAE %.4g  %.0f evaluations  %.1f s  %s",
+            record["epoch"],
+            _number(record["train_loss"]),
+            record["val_mae"],
+            record["nfe"],
+            record["seconds"],
+            ", ".join(notes),
+        )
+        self.last_line = time.monotonic()
+
+
+class ProgressBar(ProgressLines):
+    def __init__(self) -> None:
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
+        self.bar = Bar(*columns, TimeRemainingColumn(), transient=True)
+        self.task = self.bar.add_task("")
+
+    def on_step(self, event: StepEvent) -> None:
+        self.bar.update(
+            self.task, description=_describe(event), completed=event.step, total=event.steps
+        )
+        self.bar.start()
+
+    def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
+        self.bar.stop()
+        self.bar.reset(self.task)
+        super().on_epoch(record, progress)
+
+    def on_end(self) -> None:
+        self.bar.stop()
+
+
+def _describe(event: StepEvent) -> str:
+    return f"Epoch {event.epoch}/{event.epochs}  loss {_number(event.loss)}"
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"

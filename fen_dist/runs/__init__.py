@@ -1,0 +1,1 @@
+"""Assembles a training run and owns its folder."""

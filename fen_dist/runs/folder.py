@@ -1,0 +1,54 @@
+"""The files of a run folder."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from fen_dist import files
+from fen_dist.config.checking import check
+from fen_dist.config.merge import read_tree, to_yaml
+from fen_dist.config.settings import Settings
+from fen_dist.training.events import Callback
+from fen_dist.training.state import Progress
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    url: str
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def settings(self) -> Settings | None:
+        """The recorded settings, or None if no run has begun here."""
+        return (
+            check(read_tree(self / "config.yaml")) if files.exists(self / "config.yaml") else None
+        )
+
+    def write_settings(self, settings: Settings) -> None:
+        files.write(self / "config.yaml", to_yaml(settings))
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(files.read(self / name))
+
+    def write_json(self, name: str, content: Any) -> None:
+        files.write(self / name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+    def history(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in files.read(self / "history.jsonl").splitlines()]
+
+
+@dataclass
+class HistoryWriter(Callback):
+    """Rewrites `history.jsonl` from the checkpointed history, so it has each epoch once."""
+
+    folder: RunFolder
+
+    def on_start(self, progress: Progress) -> None:
+        lines = (json.dumps(record) + "\n" for record in progress.history)
+        files.write(self.folder / "history.jsonl", "".join(lines))
+
+    def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
+        self.on_start(progress)

@@ -1,0 +1,33 @@
+"""What the workers compute on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from data_prep.errors import require
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Literal["cpu", "cuda"] = "cpu"
+    bf16: bool = False
+    """Whether bf16 is known to be fast. On CPUs without it, it is 30 times slower than fp32."""
+    activations_gb: float = 1.0
+    """The memory that a solve may fill with activations."""
+
+    @classmethod
+    def here(cls, device: str = "auto") -> Hardware:
+        """This process's hardware, for the setting `train.device`."""
+        if device == "cpu" or not torch.cuda.is_available():
+            require(
+                device != "cuda",
+                "train.device=cuda, but torch sees no GPU. Check the driver and torch's build, "
+                "or set train.device=cpu.",
+            )
+            return cls()
+        memory = torch.cuda.get_device_properties(0).total_memory
+        bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return cls("cuda", bf16, round(0.4 * memory / 1e9, 1))

@@ -1,0 +1,90 @@
+"""Where the data, the store and the run are: defaults, and paths that every worker can follow."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+from data_prep.errors import UserError, require
+from fen_dist.config.checking import check
+from fen_dist.config.keys import flatten
+from fen_dist.config.merge import merge
+from fen_dist.config.presets import presets
+from fen_dist.config.settings import RunSettings, Settings
+from fen_dist.runs.resuming import identity
+
+MESH_KEYS = ("data.nodes", "data.sampler", "data.seed")
+
+
+def in_ray_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def located_settings(arguments: Sequence[str]) -> Settings:
+    """The settings of a command that reads data, with absolute locations; by default the demo's."""
+    tree = merge(arguments)
+    settings = check(tree)
+    if all(f"data.{key}" in MESH_KEYS for key in tree.get("data", {})):
+        settings = check(merge([str(presets()["demo"]), *arguments]))
+    return locate(settings)
+
+
+def locate(settings: Settings) -> Settings:
+    data, values = settings.data, flatten(settings)
+    require(
+        data.source or data.store,
+        "No data was named. Set data.source to your files, or data.store to a prepared store.",
+    )
+    home = Path.home() / "fen_dist" / "runs" if in_ray_job() else Path.cwd() / "runs"
+    origin = data.store or (data.source if isinstance(data.source, str) else (data.source or "")[0])
+    name = re.sub(r"[^\w-]+", "", Path(origin).stem)[:40] or "data"
+    reading = {k: v for k, v in values.items() if k.startswith("data.") and k not in MESH_KEYS}
+
+    folder = settings.run.dir and absolute("run.dir", settings.run.dir)
+    if data.store:
+        store = absolute("data.store", data.store)
+    else:
+        store = f"{folder}/data.zarr" if folder else f"{home}/stores/{name}-{_digest(reading)}.zarr"
+    if not folder:
+        digest = _digest([reading, [values[key] for key in MESH_KEYS], identity(settings)])
+        folder = f"{home}/{name}-{settings.model.name}-{digest}"
+    parent = settings.train.init_from and absolute(
+        "train.init_from", settings.train.init_from, output=False
+    )
+    return replace(
+        settings,
+        data=replace(data, store=store),
+        train=replace(settings.train, init_from=parent),
+        run=RunSettings(folder),
+    )
+
+
+def absolute(key: str, location: str, *, output: bool = True) -> str:
+    """Return a URL as it is, and a path made absolute, since Ray's workers change directory."""
+    if "://" in location and not location.startswith("file://"):
+        try:
+            fsspec.get_filesystem_class(location.partition("://")[0])
+        except (ValueError, ImportError) as error:
+            raise UserError(f"{key}={location} cannot be reached: {error}") from None
+        return location.rstrip("/")
+    path = Path(location.removeprefix("file://")).expanduser().resolve()
+    require(
+        not (output and _in_uploaded_copy(path)),
+        f"{key}={location} lies in the job's temporary copy of --working-dir, and would be lost "
+        "when the job ends. Give an absolute path on a shared disk, or a URL.",
+    )
+    return str(path)
+
+
+def _in_uploaded_copy(path: Path) -> bool:
+    return in_ray_job() and "working_dir_files" in path.parts
+
+
+def _digest(values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:6]

@@ -1,0 +1,1 @@
+"""Integration with torchdiffeq: error control, step budget, gradient modes and precision."""

@@ -1,0 +1,39 @@
+"""du/dt as a model hands it to the solver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The share of du/dt that comes from one block of the mesh."""
+
+    rate: Callable[[Tensor, Tensor], Tensor]
+    """Maps the time (a scalar) and the state (feature, node) to sums at the nodes (row, node)."""
+    weights: Sequence[Tensor] = ()
+    """Every other tensor that `rate` reads and that needs a gradient. None derives from another."""
+    activation_bytes: int = 0
+    """About how much autograd keeps for one call."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """du/dt for one batch: a sum of parts, so that the backward pass can redo one at a time."""
+
+    parts: Sequence[Part]
+    finish: Callable[[Tensor, Tensor, Tensor], Tensor]
+    """Maps the time, the state and the sum of the parts to du/dt. It runs no network."""
+
+    def __call__(self, t: Tensor, u: Tensor) -> Tensor:
+        return self.finish(t, u, total(part.rate(t, u) for part in self.parts))
+
+
+def total(tensors: Iterable[Tensor]) -> Tensor:
+    """Like `sum`, without adding the first tensor to zero."""
+    return reduce(torch.add, tensors)

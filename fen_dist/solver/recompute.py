@@ -1,0 +1,58 @@
+"""Evaluations of du/dt that keep only the state, and run again in the backward pass."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fen_dist.solver.rate import Part
+
+Evaluate = Callable[[Part, Tensor, Tensor], Tensor]
+
+
+def evaluate(part: Part, t: Tensor, u: Tensor) -> Tensor:
+    return part.rate(t, u)
+
+
+def evaluate_compiled(part: Part, t: Tensor, u: Tensor) -> Tensor:
+    torch.compiler.cudagraph_mark_step_begin()
+    # A CUDA graph's next replay overwrites its outputs.
+    return _compiled()(part, t.clone(), u.contiguous()).clone()
+
+
+@cache
+def _compiled() -> Evaluate:
+    return torch.compile(evaluate, mode="reduce-overhead")
+
+
+def recomputed(run: Evaluate, part: Part, t: Tensor, u: Tensor) -> Tensor:
+    """Return `run(part, t, u)`, keeping none of its activations."""
+    weights = [weight for weight in part.weights if weight.requires_grad]
+    result: Tensor = _Recomputed.apply(run, part, t, u, *weights)
+    return result
+
+
+class _Recomputed(torch.autograd.Function):
+    # Unlike torch.utils.checkpoint, this builds no graph in the forward pass, and finishes each
+    # part's backward pass before the next forward pass starts, as a CUDA graph's buffers need.
+
+    @staticmethod
+    def forward(
+        ctx: Any, run: Evaluate, part: Part, t: Tensor, u: Tensor, *weights: Tensor
+    ) -> Tensor:
+        ctx.run, ctx.part, ctx.weights = run, part, weights
+        ctx.save_for_backward(t, u)
+        return run(part, t, u.detach())
+
+    @staticmethod
+    def backward(ctx: Any, *grad_rate: Tensor) -> tuple[Tensor | None, ...]:
+        t, u = ctx.saved_tensors
+        u = u.detach().requires_grad_()
+        with torch.enable_grad():
+            rate = ctx.run(ctx.part, t, u)
+        grads = torch.autograd.grad(rate, [u, *ctx.weights], grad_rate, allow_unused=True)
+        if ctx.run is evaluate_compiled:
+            return None, None, None, *(None if g is None else g.clone() for g in grads)
+        return None, None, None, *grads

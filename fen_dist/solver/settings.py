@@ -1,0 +1,63 @@
+"""The `solver.*` keys."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from data_prep.errors import require
+
+ADAPTIVE = ("dopri5", "dopri8", "bosh3", "adaptive_heun", "fehlberg2")
+
+# Rounding noise in the networks looks like solver error: below these tolerances the number of
+# evaluations soars and the solution gets no better.
+TOLERANCE_FLOOR = {"fp32": 0.0, "fp16": 1e-5, "bf16": 1e-4}
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    """How du/dt is integrated. Times are in typical frame steps, values are standardised."""
+
+    method: Literal[
+        "dopri5", "dopri8", "bosh3", "adaptive_heun", "fehlberg2",
+        "rk4", "heun3", "heun2", "midpoint", "euler", "explicit_adams",
+    ] = "bosh3"  # fmt: skip
+    """The training solver. The first five are adaptive; the others take fixed steps."""
+    rtol: float = 1e-2
+    """Relative tolerance in training."""
+    atol: float = 1e-2
+    """Absolute tolerance in training."""
+    step_size: float = 1.0
+    """The step of a fixed-step method, and the first step that an adaptive one tries."""
+    eval_tolerance: float | None = None
+    """Tolerance of dopri5 in validation, tests and forecasts. Default: 1e-4, or the training
+    tolerance if that is tighter."""
+    max_evaluations: int = 2000
+    """A solve fails after this many evaluations of du/dt (longer ones: for every ten steps)."""
+    gradient: Literal["auto", "direct", "recompute", "adjoint"] = "auto"
+    """`direct` keeps the networks' activations; `recompute` keeps only states; `auto` keeps what
+    fits in `solver.memory_gb` and recomputes the rest; `adjoint` solves backwards in time."""
+    memory_gb: float | None = None
+    """Activations that `auto` may keep in a solve. Default: 1 on a CPU, 40% of a GPU's memory."""
+    compile: bool = False
+    """Fuse du/dt and its backward pass with torch.compile, and replay them as CUDA graphs on a
+    GPU (not yet verified on one). Implies `recompute`."""
+
+    def __post_init__(self) -> None:
+        for key in ("rtol", "atol", "step_size", "eval_tolerance", "max_evaluations", "memory_gb"):
+            value = getattr(self, key)
+            require(value is None or value > 0, f"solver.{key} must be above 0, not {value}.")
+        for key in ("rtol", "atol", "eval_tolerance"):
+            value = getattr(self, key)
+            require(value is None or value < 1, f"solver.{key} must be below 1, not {value}.")
+        require(
+            max(self.rtol, self.atol) >= 1e-8 and self.evaluation_tolerance >= 1e-8,
+            "A tolerance below 1e-8 is finer than the state's fp32 rounding and cannot be met. "
+            "Raise solver.rtol, solver.atol or solver.eval_tolerance.",
+        )
+        require(
+            not self.compile or self.gradient in ("auto", "recompute"),
+            f"solver.compile=true needs solver.gradient=recompute or auto, not {self.gradient}.",
+        )
+
+    @property
+    def evaluation_tolerance(self) -> float:
+        return self.eval_tolerance or min(1e-4, max(self.rtol, self.atol))

@@ -1,0 +1,40 @@
+"""Train a model and test the best one. With no arguments: the built-in demo.
+
+It prepares the store if that is missing. The same command on the same `run.dir` resumes the run.
+
+Examples:
+  python -m fen_dist.train
+  python -m fen_dist.train data.source=currents/ data.nodes=1000 run.dir=runs/currents
+  python -m fen_dist.train agulhas debug data.source=globcurrent/
+  ray job submit -- python -m fen_dist.train data.store=/shared/a.zarr run.dir=/shared/run
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from fen_dist.command import run_command
+from fen_dist.runs.locations import located_settings
+
+
+def train(arguments: Sequence[str]) -> dict[str, Any]:
+    """Run the command, and return what it writes to `metrics.json`."""
+    settings = located_settings(arguments)
+
+    # Imported only now, so that --help and a mistyped key answer at once.
+    from fen_dist.distributed.launch import launch
+    from fen_dist.reporting.tables import print_closing_table
+
+    metrics = launch(settings)
+    print_closing_table(settings.model.name, metrics)
+    print(f"The model and its scores are in {settings.run.dir}")
+    return metrics
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    sections = ["data", "dask", "model", "solver", "train", "run"]
+    return run_command("train", __doc__, sections, train, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

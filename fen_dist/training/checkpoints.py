@@ -1,0 +1,101 @@
+"""Resumable checkpoints: a safetensors file, and then a marker that holds its checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import fsspec
+import safetensors.torch
+from torch import Tensor
+
+from data_prep.errors import UserError, require
+from fen_dist import files
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+KEEP = 3
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    tensors: dict[str, Tensor]
+    state: dict[str, Any]
+    """Everything else, as JSON."""
+
+
+class Checkpoints:
+    """The checkpoints in one folder, which is a path or an fsspec URL."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Add a checkpoint. Older ones go only after it is complete."""
+        numbers = self._numbers()
+        number = numbers[-1] + 1 if numbers else 1
+        payload = safetensors.torch.save({k: x.contiguous() for k, x in checkpoint.tensors.items()})
+        state = json.dumps(checkpoint.state)
+        files.write(self._url(number, "safetensors"), payload)
+        marker = {"format": FORMAT_VERSION, "sha256": _digest(payload, state), "state": state}
+        files.write(self._url(number, "json"), json.dumps(marker))
+        self._prune([*numbers, number][-KEEP:])
+
+    def newest(self) -> Checkpoint | None:
+        """The newest checkpoint that is whole, or None if none was ever completed."""
+        numbers = self._numbers()
+        for number in reversed(numbers):
+            try:
+                return self._load(number)
+            except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+                log.warning(
+                    "Checkpoint %s is damaged (%s); falling back to the one before.",
+                    self._url(number, "safetensors"),
+                    error,
+                )
+        if numbers:
+            raise UserError(
+                f"Every checkpoint in {self.folder} is damaged. Restore the folder from a backup, "
+                "or start again in another run.dir."
+            )
+        return None
+
+    def _load(self, number: int) -> Checkpoint:
+        marker = json.loads(files.read(self._url(number, "json")))
+        require(
+            marker["format"] <= FORMAT_VERSION,
+            f"The checkpoints in {self.folder} come from a newer fen_dist. Upgrade to resume them.",
+        )
+        payload = files.read(self._url(number, "safetensors"))
+        if _digest(payload, marker["state"]) != marker["sha256"]:
+            raise ValueError("its checksum does not match")
+        return Checkpoint(safetensors.torch.load(payload), json.loads(marker["state"]))
+
+    def _url(self, number: int, suffix: str) -> str:
+        return f"{self.folder}/{number:08d}.{suffix}"
+
+    def _names(self) -> list[str]:
+        if not files.exists(self.folder):
+            return []
+        filesystem, path = fsspec.url_to_fs(self.folder)
+        return [name.rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
+
+    def _numbers(self) -> list[int]:
+        stems = (name.removesuffix(".json") for name in self._names())
+        return sorted(int(stem) for stem in stems if stem.isdigit())
+
+    def _prune(self, keep: list[int]) -> None:
+        filesystem, path = fsspec.url_to_fs(self.folder)
+        # In sorted order a marker goes before its tensors, so no marker is left without them.
+        for name in sorted(self._names()):
+            stem = name.partition(".")[0]
+            if name.endswith(".partial") or (stem.isdigit() and int(stem) not in keep):
+                filesystem.rm_file(f"{path}/{name}")
+
+
+def _digest(payload: bytes, state: str) -> str:
+    return hashlib.sha256(payload + state.encode()).hexdigest()

@@ -1,0 +1,42 @@
+"""What the loop tells the world."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fen_dist.training.state import Progress
+
+
+@dataclass(frozen=True)
+class StepEvent:
+    epoch: int
+    """From 1."""
+    epochs: int
+    step: int
+    """From 1, within the epoch."""
+    steps: int
+    loss: float | None
+    """The epoch's mean so far."""
+
+
+class Callback:
+    """Override what you need. A callback runs on the ranks that it is given to."""
+
+    def on_start(self, progress: Progress) -> None:
+        """Training starts, or resumes from `progress`."""
+
+    def on_step(self, event: StepEvent) -> None:
+        """A batch is done."""
+
+    def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
+        """An epoch is validated and its checkpoint is safe; `record` is its line of history."""
+
+    def on_end(self) -> None:
+        """The loop is over, for whatever reason."""
+
+
+class TrainingFailed(Exception):
+    """Training cannot go on, and would fail in the same way if it were tried again."""
+
+
+class TrainingInterrupted(Exception):
+    """Training stopped on request, after writing a checkpoint."""

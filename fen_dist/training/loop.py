@@ -1,0 +1,202 @@
+"""The training loop of in-process runs, Ray Train workers and Tune trials."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.models.base import Model
+from fen_dist.training import snapshot
+from fen_dist.training.checkpoints import Checkpoints
+from fen_dist.training.events import Callback, StepEvent, TrainingFailed, TrainingInterrupted
+from fen_dist.training.ranks import Ranks
+from fen_dist.training.schedule import curriculum_horizon, learning_rate
+from fen_dist.training.scoring import score
+from fen_dist.training.settings import TrainSettings
+from fen_dist.training.state import EpochSums, Progress
+from fen_dist.training.step import Outcome, Stepper
+from fen_dist.windows.loader import Example, Loader
+from fen_dist.windows.order import epoch_order, share_out
+from fen_dist.windows.splits import Windows
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Training:
+    """Trains `model` from the newest checkpoint, if there is one. Every rank runs it alike."""
+
+    model: Model
+    loader: Loader
+    train: Windows
+    val: Windows
+    settings: TrainSettings
+    checkpoints: Checkpoints
+    ranks: Ranks = field(default_factory=Ranks)
+    callbacks: Sequence[Callback] = ()
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set on any rank, it makes all write a checkpoint and raise `TrainingInterrupted`."""
+
+    def __post_init__(self) -> None:
+        s, self.variables = self.settings, self.train.level.schema.variables
+        self.weights = np.array([s.feature_weights.get(name, 1.0) for name in self.variables])
+        self.stepper = Stepper(self.model, self.loader, s, self.weights, self.ranks)
+        self.batch_size = s.batch_size or self.ranks.size
+        self.per_epoch = min(s.windows_per_epoch or len(self.train), len(self.train))
+        self.steps = math.ceil(self.per_epoch / self.batch_size)
+        self.best: dict[str, Tensor] = {}
+        self.progress = Progress()
+
+    def run(self) -> Progress:
+        """Train to the end, and leave the model with the weights that validated best."""
+        if checkpoint := self.checkpoints.newest():
+            self.best, self.progress = snapshot.restore(checkpoint, self.stepper)
+        try:
+            for callback in self.callbacks:
+                callback.on_start(self.progress)
+            while self.progress.sums.steps or not self._finished():
+                self._train_epoch()
+                record = self._validate()
+                self._save()
+                for callback in self.callbacks:
+                    callback.on_epoch(record, self.progress)
+        finally:
+            for callback in self.callbacks:
+                callback.on_end()
+        if not self.best:
+            raise self._failure("Validation forecasts diverged after every epoch")
+        self.model.load_state_dict(self.best)
+        return self.progress
+
+    def _finished(self) -> bool:
+        s, p = self.settings, self.progress
+        # Epochs on a shortened horizon do not use up the patience.
+        curriculum = self.train.horizon - curriculum_horizon(s, 0, self.train.horizon)
+        stale = p.epoch - max(p.best_epoch, curriculum)
+        return p.epoch >= s.epochs or self._out_of_time() or stale >= (s.patience or math.inf)
+
+    def _out_of_time(self) -> bool:
+        return self.progress.seconds >= (self.settings.max_time or math.inf)
+
+    def _train_epoch(self) -> None:
+        s, p = self.settings, self.progress
+        saved_at, clock, waited = p.seconds, time.perf_counter(), 0.0
+
+        def signals() -> list[float]:
+            # Sent with the gradient, so that all ranks act on the same clock and the same request.
+            nonlocal clock
+            before, clock = clock, time.perf_counter()
+            return [(clock - before) * self.ranks.leads, waited, self.stop.is_set()]
+
+        for batch, mine, examples in self._batches():
+            if self._out_of_time():
+                break
+            done = (p.epoch + p.sums.steps / self.steps) / s.epochs
+            done = max(done, p.seconds / (s.max_time or math.inf))
+            seed = np.random.SeedSequence([s.seed, p.step, self.ranks.rank])
+            torch.manual_seed(int(seed.generate_state(1)[0]))
+            entries = int(batch.cells.sum()) * batch.horizon * len(self.variables)
+            outcome = self.stepper.gradient(examples, entries, done, signals)
+            if not outcome.skipped:
+                self.stepper.apply(learning_rate(s, p.step, done))
+            waited = outcome.waited
+            seconds, all_waited, stop = outcome.signals
+            p.count(outcome.tally, len(batch), seconds, all_waited / self.ranks.size)
+            if outcome.skipped:
+                self._note_failure(outcome, mine)
+            for callback in self.callbacks:
+                callback.on_step(
+                    StepEvent(p.epoch + 1, s.epochs, p.sums.steps, self.steps, p.sums.loss)
+                )
+            if stop or p.seconds - saved_at >= s.checkpoint_seconds:
+                self._save()
+                saved_at = p.seconds
+            if stop:
+                raise TrainingInterrupted(
+                    f"Stopped in epoch {p.epoch + 1}, after step {p.sums.steps} of {self.steps}. "
+                    "The same command resumes from there."
+                )
+
+    def _batches(self) -> Iterator[tuple[Windows, Windows, list[Example]]]:
+        """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
+        p, trajectories = self.progress, self.train.level.trajectories
+        order = epoch_order(len(self.train), self.per_epoch, self.settings.seed, p.epoch)
+        horizon = curriculum_horizon(self.settings, p.epoch, self.train.horizon)
+        epoch = replace(self.train[order], horizon=horizon)
+
+        def read(step: int) -> tuple[Windows, Windows, list[Example]]:
+            batch = epoch[step * self.batch_size : (step + 1) * self.batch_size]
+            mine = batch[share_out(batch.cells, self.ranks.size)[self.ranks.rank]]
+            examples = [self.loader.window(trajectories[n], i, horizon) for n, i in mine.starts]
+            return batch, mine, examples
+
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(read, p.sums.steps)
+            for step in range(p.sums.steps, self.steps):
+                ready, ahead = ahead.result(), reader.submit(read, step + 1)
+                yield ready
+
+    def _note_failure(self, outcome: Outcome, mine: Windows) -> None:
+        p, cause = self.progress, None
+        if outcome.failure:
+            window, reason = outcome.failure
+            cause = f"{reason} for {mine.label(window)} (epoch {p.epoch + 1}, step {p.sums.steps})"
+        cause = self.ranks.first(cause)
+        # A short run may end before `max_skipped` steps, and must not end as a success.
+        if p.skipped_in_a_row >= min(self.settings.max_skipped, max(2, self.steps)):
+            raise self._failure(f"{cause}; that is {p.skipped_in_a_row} failed steps in a row")
+        if self.ranks.leads:
+            log.warning("%s. The step is skipped.", cause)
+
+    def _failure(self, cause: str) -> TrainingFailed:
+        saved = self.checkpoints.newest()
+        epoch = saved.state["progress"]["epoch"] if saved else None
+        return TrainingFailed(
+            f"{cause}.\nThe learned dynamics have become stiff or unstable. Lower train.lr (now "
+            f"{self.settings.lr:g}), raise solver.rtol (now {self.model.solver.rtol:g}), or look "
+            "for sliver cells with fen_dist.describe.\n"
+            + (
+                f"The last checkpoint, with {epoch} finished epoch(s), is intact."
+                if saved
+                else "No checkpoint had been written yet."
+            )
+        )
+
+    def _validate(self) -> dict[str, Any]:
+        s, p = self.settings, self.progress
+        self.model.eval()
+        windows = self.val.spaced(s.val_windows)
+        val = score({"model": self.model}, windows, self.loader, self.ranks)["model"]
+        loss = val.errors.loss(self.weights, data_units=s.units == "data")
+        record = {
+            "epoch": p.epoch + 1,
+            "horizon": curriculum_horizon(s, p.epoch, self.train.horizon),
+            **p.sums.summary(),
+            "val_mae": val.errors.mae,
+            "val_loss": loss,
+            "val_mae_by_feature": val.errors.summary(self.variables)["mae_by_feature"],
+            "val_nfe": val.nfe,
+            "val_diverged": val.diverged,
+        }
+        p.epoch, p.sums = p.epoch + 1, EpochSums()
+        p.history.append(record)
+        best = p.history[p.best_epoch - 1]
+        better = not p.best_epoch or (val.diverged, loss) < (best["val_diverged"], best["val_loss"])
+        if better and val.diverged < val.windows:
+            p.best_epoch = p.epoch
+            self.best = {k: x.detach().clone() for k, x in self.model.state_dict().items()}
+        return record
+
+    def _save(self) -> None:
+        if self.ranks.leads:
+            self.checkpoints.save(snapshot.capture(self.stepper, self.best, self.progress))

@@ -1,0 +1,22 @@
+"""The learning rate and the horizon, as functions of the place in training."""
+
+from fen_dist.training.settings import TrainSettings
+
+WARM_UP_STEPS = 30
+DECAY_SHARE = 0.5
+
+
+def learning_rate(settings: TrainSettings, step: int, progress: float) -> float:
+    """The rate for optimiser step `step` (from 0), when the share `progress` of training is done.
+
+    A trapezoid's plateau does not depend on where training ends. So a run that is continued with
+    more epochs returns to the plateau, and anneals again at its new end.
+    """
+    if settings.schedule == "constant":
+        return settings.lr
+    return settings.lr * min((step + 1) / WARM_UP_STEPS, 1.0, max(0.0, 1 - progress) / DECAY_SHARE)
+
+
+def curriculum_horizon(settings: TrainSettings, epoch: int, horizon: int) -> int:
+    """The number of steps that epoch `epoch` (from 0) trains on."""
+    return min(horizon, (settings.first_horizon or horizon) + epoch)

@@ -1,0 +1,132 @@
+"""One optimiser step: each rank accumulates its gradient alone, and then all meet once."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.models.base import Model
+from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.precision import autocast
+from fen_dist.training.ranks import Ranks
+from fen_dist.training.settings import TrainSettings
+from fen_dist.training.state import Tally
+from fen_dist.windows.loader import Example, Loader
+from fen_dist.windows.order import micro_batches
+
+CELLS_IN_A_SOLVE = {"cpu": 8192, "cuda": 262_144}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tally: Tally
+    signals: list[float]
+    """The sum over ranks of what the caller sent along."""
+    waited: float
+    """Seconds that this rank spent in the all-reduce."""
+    failure: tuple[int, str] | None
+    """This rank's window that failed, and why."""
+
+    @property
+    def skipped(self) -> bool:
+        return self.tally.failures > 0
+
+
+class Stepper:
+    """Fits `model` by Adam to the L1 error, averaged over the global batch's observed targets."""
+
+    def __init__(
+        self,
+        model: Model,
+        loader: Loader,
+        settings: TrainSettings,
+        feature_weights: np.ndarray,
+        ranks: Ranks,
+    ) -> None:
+        self.model, self.loader, self.settings, self.ranks = model, loader, settings, ranks
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        self.optimiser = torch.optim.Adam(self.parameters, settings.lr, fused=True)
+        self.precision = "fp32" if settings.precision == "auto" else settings.precision
+        # Every rank unscales the same summed gradient, so all agree on the loss scale.
+        self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=self.precision == "fp16")
+        self.weights = torch.tensor(feature_weights[:, None], dtype=loader.dtype).to(ranks.device)
+        self.cell_budget = settings.micro_batch_cells or CELLS_IN_A_SOLVE[ranks.device.type]
+
+    def gradient(
+        self,
+        examples: Sequence[Example],
+        entries: int,
+        progress: float = 0.0,
+        signals: Callable[[], Sequence[float]] = tuple,
+    ) -> Outcome:
+        """Leave the global batch's (loss-scaled) gradient on the parameters of every rank.
+
+        `examples` is this rank's share, and may be empty. `entries` is about the number of targets
+        in the global batch, the same on all ranks: it keeps gradients within fp16's range.
+        What `signals` returns just before the ranks meet is summed over them too.
+        """
+        self.model.train()
+        cells = np.array([len(example.domain.mesh.cells) for example in examples])
+        solves = micro_batches(cells, self.cell_budget)
+        sums, failure = self._accumulate(examples, solves, entries, progress)
+        if failure and len(solves) < len(examples):
+            alone = [[window] for window in range(len(examples))]
+            sums, failure = self._accumulate(examples, alone, entries, progress)
+
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
+        extras = torch.tensor([bool(failure), *signals()], dtype=sums.dtype).to(sums.device)
+        message = torch.cat([*(grad.flatten() for grad in grads), sums, extras])
+        before = time.perf_counter()
+        *grads, totals = self.ranks.sum_(message).split(
+            [*(p.numel() for p in self.parameters), len(sums) + len(extras)]
+        )
+        error, observed, evaluations, rejected, failures, *summed = totals.tolist()
+        waited = time.perf_counter() - before
+
+        features = len(self.weights)
+        gradient = message[: -len(totals)].mul_(features * entries / max(observed, 1))
+        for parameter, grad in zip(self.parameters, grads, strict=True):
+            parameter.grad = grad.view_as(parameter)
+        # In fp16 an overflow is the loss scaler's business, and no sign of divergence.
+        if not failures and not self.scaler.is_enabled() and not gradient.norm().isfinite():
+            failures, failure = 1, (0, "The gradient was not finite") if examples else None
+        tally = Tally(error * features, observed, evaluations, rejected, failures)
+        return Outcome(tally, summed, waited, failure)
+
+    def apply(self, learning_rate: float) -> None:
+        """Take the step for the gradient that `gradient` left."""
+        self.optimiser.param_groups[0]["lr"] = learning_rate
+        self.scaler.unscale_(self.optimiser)
+        if self.settings.clip:
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+    def _accumulate(
+        self, examples: Sequence[Example], solves: list[list[int]], entries: int, progress: float
+    ) -> tuple[Tensor, tuple[int, str] | None]:
+        self.optimiser.zero_grad()
+        # The scaler sets itself up in `scale`, which a rank with no window must call too.
+        sums = self.scaler.scale(self.weights.new_zeros(4))
+        for solve in solves:
+            inputs, targets = self.loader.batch([examples[window] for window in solve])
+            try:
+                with autocast(self.ranks.device, self.precision):
+                    forecast = self.model.training_forecast(inputs, targets, progress)
+                errors = (forecast.values - targets.values).abs() * targets.observed * self.weights
+                error = (errors * targets.unit if self.settings.units == "data" else errors).sum()
+                if not error.isfinite():
+                    raise SolverFailure("The forecast was not finite")
+                self.scaler.scale(error / entries).backward()
+            except SolverFailure as failure:
+                return sums, (solve[0], str(failure))
+            sums[0] += error.detach()
+            sums[1] += targets.observed.sum()
+            sums[2] += forecast.evaluations * len(solve)
+            sums[3] += forecast.rejected_steps
+        return sums, None

@@ -1,0 +1,1 @@
+"""From a store to batches: choosing, ordering, sharing out and loading windows."""

@@ -1,0 +1,168 @@
+"""The one way from trajectories to a model's `Inputs`, in training, evaluation and forecasting."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_prep.records import Mesh, Trajectory
+from fen_dist.batch import Inputs, Targets
+from fen_dist.fem.geometry import Geometry
+from fen_dist.scaling import Scaling
+from fen_dist.windows.domain import Domain, feature_first
+from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
+
+RESIDENT_CELLS = 5_000_000
+"""Meshes are kept ready until they hold this many cells: under 1 GB."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One window, read and scaled but still on the host."""
+
+    domain: Domain
+    times: dict[str, np.ndarray]
+    inputs: dict[str, Tensor]
+    targets: dict[str, Tensor]
+
+
+class Loader:
+    """Reads windows for a model that sees `context` frames.
+
+    With `prescribed`, fixed nodes follow their recorded values; these are then inputs, not targets.
+    """
+
+    def __init__(
+        self,
+        scaling: Scaling,
+        context: int = 1,
+        *,
+        prescribed: bool = False,
+        device: torch.device | str = "cpu",
+        dtype: torch.dtype = torch.float32,
+        pin_memory: bool = False,
+    ) -> None:
+        self.scaling, self.context, self.prescribed = scaling, context, prescribed
+        self.device, self.dtype = torch.device(device), dtype
+        self.pin_memory = pin_memory and self.device.type == "cuda"
+        self._domains: OrderedDict[Mesh, Domain] = OrderedDict()
+        self._cells = 0
+
+    def window(self, trajectory: Trajectory, start: int, horizon: int) -> Example:
+        """The window from frame `start`, with the next `horizon` frames as its targets."""
+        frames = slice(start + 1, start + 1 + horizon)
+        times = trajectory.times[frames]
+        example = self.start(trajectory, start, times)
+        values = self.scaling.standardise(trajectory.values[frames], times)
+        observed = ~np.isnan(values)
+        if self.prescribed:
+            observed &= ~trajectory.mesh.fixed
+        unit = np.broadcast_to(self.scaling.moments(times)[1], values.shape)
+        example.targets.update(
+            self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit)
+        )
+        return example
+
+    def start(self, trajectory: Trajectory, start: int, times: np.ndarray) -> Example:
+        """The inputs of a forecast from frame `start` to `times`.
+
+        Of later frames, it reads only the forcing and, if they are prescribed, the fixed values.
+        """
+        scaling, domain = self.scaling, self._domain(trajectory.mesh)
+        first = max(0, start + 1 - self.context - LOOKBACK)
+        past = slice(first, start + 1)
+        frames = scaling.standardise(trajectory.values[past], trajectory.times[past])
+        # Before a trajectory's start, its first frame repeats.
+        context = np.arange(start + 1 - self.context, start + 1).clip(0)
+        observed = ~np.isnan(frames[context - first])
+        if not observed.all():
+            frames = fill_frames(frames, domain.node_mean, domain.neighbours)
+
+        known = slice(
+            start, min(np.searchsorted(trajectory.times, times[-1]) + 1, len(trajectory.times))
+        )
+        static = (trajectory.static - scaling.static_mean) / scaling.static_std
+        arrays = {
+            "frames": frames[context - first],
+            "observed": observed,
+            "static": domain.complete(static, 0.0),
+            "forcing": self._forcing(trajectory, known, domain),
+        }
+        if self.prescribed:
+            course = scaling.standardise(trajectory.values[known], trajectory.times[known])
+            course[0] = frames[-1]
+            course = np.where(trajectory.mesh.fixed, course, 0)
+            arrays["prescribed"] = interpolate(
+                trajectory.times[known], course, trajectory.times[known]
+            )
+
+        t0 = trajectory.times[start]
+        clocks = {
+            "context_times": trajectory.times[context],
+            "lead_times": times,
+            "known_times": trajectory.times[known],
+        }
+        relative = {name: (t - t0) / scaling.time_step for name, t in clocks.items()}
+        return Example(domain, {"start": np.array(t0), **relative}, self._tensors(**arrays), {})
+
+    def inputs(self, examples: Sequence[Example]) -> Inputs:
+        """Join examples with equally many steps into one batch on the device."""
+        meshes, *per_node = zip(*(x.domain.on(self.device) for x in examples), strict=True)
+        fixed, node_mean, node_std = (torch.cat(parts, dim=-1) for parts in per_node)
+        sizes = tuple(mesh.n_nodes for mesh in meshes)
+        tensors = self._join([x.inputs for x in examples])
+        return Inputs(
+            mesh=Geometry.union(meshes),
+            window=torch.from_numpy(np.arange(len(sizes)).repeat(sizes)).to(self.device),
+            sizes=sizes,
+            fixed=fixed,
+            node_mean=node_mean,
+            node_std=node_std,
+            prescribed=tensors.pop("prescribed", None),
+            time_step=self.scaling.time_step,
+            rate_unit=self.scaling.time_step / self.scaling.time_unit,
+            **tensors,  # type: ignore[arg-type]
+            **{name: np.stack([x.times[name] for x in examples]) for name in examples[0].times},  # type: ignore[arg-type]
+        )
+
+    def batch(self, examples: Sequence[Example]) -> tuple[Inputs, Targets]:
+        return self.inputs(examples), Targets(**self._join([x.targets for x in examples]))
+
+    def _forcing(self, trajectory: Trajectory, known: slice, domain: Domain) -> np.ndarray:
+        times = trajectory.times[known]
+        if not len(self.scaling.forcing_mean):
+            return np.empty((len(times), len(domain.points), 0))
+        forcing = (trajectory.forcing[known] - self.scaling.forcing_mean) / self.scaling.forcing_std
+        if np.isnan(forcing).any():
+            forcing = np.stack(
+                [domain.complete(x, 0.0) for x in interpolate(times, forcing, times)]
+            )
+        return forcing
+
+    def _domain(self, mesh: Mesh) -> Domain:
+        if mesh not in self._domains:
+            while self._domains and self._cells > RESIDENT_CELLS:
+                self._cells -= len(self._domains.popitem(last=False)[0].cells)
+            self._domains[mesh] = Domain(mesh, self.scaling, self.dtype)
+            self._cells += len(mesh.cells)
+        return self._domains[mesh]
+
+    def _tensors(self, **arrays: np.ndarray) -> dict[str, Tensor]:
+        tensors = {
+            name: feature_first(array, torch.bool if array.dtype == bool else self.dtype)
+            for name, array in arrays.items()
+        }
+        return {k: x.pin_memory() for k, x in tensors.items()} if self.pin_memory else tensors
+
+    def _join(self, windows: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
+        return {
+            name: torch.cat(
+                [x[name].to(self.device, non_blocking=self.pin_memory) for x in windows], -1
+            )
+            for name in windows[0]
+        }
