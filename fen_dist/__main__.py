@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-COMMANDS = ("prepare", "describe", "train")
+COMMANDS = ("prepare", "describe", "train", "tune", "evaluate", "forecast")
 
 
 def main() -> None:

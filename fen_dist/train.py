@@ -32,7 +32,7 @@ def train(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    sections = ["data", "dask", "model", "solver", "train", "run"]
+    sections = ["data", "dask", "model", "solver", "train", "run", "wandb"]
     return run_command("train", __doc__, sections, train, arguments)
 
 

@@ -4,7 +4,11 @@ from dataclasses import dataclass, field
 
 from data_prep.errors import require
 from data_prep.settings import DaskSettings, DataSettings
+from fen_dist.config.tune_settings import TuneSettings
+from fen_dist.evaluation.settings import EvaluateSettings
+from fen_dist.forecasting.settings import ForecastSettings
 from fen_dist.models.settings import ModelSettings
+from fen_dist.reporting.settings import WandbSettings
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.training.settings import TrainSettings
 
@@ -29,3 +33,7 @@ class Settings:
     solver: SolverSettings = field(default_factory=SolverSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     run: RunSettings = field(default_factory=RunSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    tune: TuneSettings = field(default_factory=TuneSettings)
+    evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
+    forecast: ForecastSettings = field(default_factory=ForecastSettings)

@@ -17,6 +17,12 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
         "fen_dist.models.fen:FEN",
         {"terms": ["free_form"], "width": 128, "depth": 4, "context": 1},
     ),
+    "ct_mpnn": (
+        "fen_dist.models.baselines.ct_mpnn:CTMPNN",
+        {"width": 60, "depth": 3, "context": 1},
+    ),
+    "gwn": ("fen_dist.models.baselines.gwn:GraphWaveNet", {"width": 32, "depth": 8, "context": 12}),
+    "pa_dgn": ("fen_dist.models.baselines.pa_dgn:PADGN", {"width": 64, "depth": 2, "context": 5}),
 }
 
 TERMS = ("free_form", "transport")
@@ -41,6 +47,9 @@ class ModelSettings:
     period: float | Literal["year", "day"] | None = None
     """Lets the networks see the phase of this period: `year`, `day`, or a length (in days for
     dated data, otherwise in the data's time unit)."""
+    prescribed: bool = False
+    """Fixed nodes follow their recorded values over time, which are then inputs and not scored.
+    By default they keep the start frame's values."""
     tuned: bool = True
     """False evaluates the networks by their plain formula, which is slower and easier to debug."""
     node_sum: Literal["torch", "torch_scatter"] = "torch"

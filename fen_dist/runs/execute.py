@@ -35,7 +35,11 @@ def assemble(
     return Training(
         model=model.to(ranks.device),
         loader=Loader(
-            scaling, model.context, device=ranks.device, pin_memory=settings.train.pin_memory
+            scaling,
+            model.context,
+            prescribed=model.settings.prescribed,
+            device=ranks.device,
+            pin_memory=settings.train.pin_memory,
         ),
         train=Windows.of_split(level, "train", settings.train.horizon),
         val=Windows.of_split(val_level or level, "val", settings.train.horizon),

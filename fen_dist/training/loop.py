@@ -90,12 +90,13 @@ class Training:
 
     def _train_epoch(self) -> None:
         s, p = self.settings, self.progress
-        saved_at, clock, waited = p.seconds, time.perf_counter(), 0.0
+        now = time.process_time if s.clock == "cpu" else time.perf_counter
+        saved_at, clock, waited = p.seconds, now(), 0.0
 
         def signals() -> list[float]:
             # Sent with the gradient, so that all ranks act on the same clock and the same request.
             nonlocal clock
-            before, clock = clock, time.perf_counter()
+            before, clock = clock, now()
             return [(clock - before) * self.ranks.leads, waited, self.stop.is_set()]
 
         for batch, mine, examples in self._batches():

@@ -36,6 +36,9 @@ class TrainSettings:
     """Validates each epoch on this many evenly spread windows. Final scores use all of them."""
     max_time: float | None = None
     """Seconds of training, validation aside. The schedule speeds up to end on time."""
+    clock: Literal["wall", "cpu"] = "wall"
+    """What those seconds count. `cpu` (all threads of the first worker) keeps budgets comparable
+    on a busy machine."""
     lr: float = 3e-3
     """Adam's peak learning rate."""
     schedule: Literal["trapezoid", "constant"] = "trapezoid"
