@@ -1,8 +1,18 @@
 """Whole files at a path or an fsspec URL."""
 
+import os
 import uuid
+from contextlib import suppress
+from pathlib import Path
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+PARTIAL = ".partial"
+"""The suffix of a file that is being written. A killed process may leave one behind."""
+
+OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "memory")
+"""These have no folders, and replace an object in one go."""
 
 
 def read(url: str) -> bytes:
@@ -16,16 +26,57 @@ def exists(url: str) -> bool:
     return bool(filesystem.exists(path))
 
 
-def write(url: str, content: bytes | str) -> None:
-    """Replace the file at `url`; a reader finds the old content or the new, never a part."""
-    filesystem, path = fsspec.url_to_fs(url)
-    folder = path.rpartition("/")[0]
-    filesystem.makedirs(folder, exist_ok=True)
-    partial = f"{folder}/.{uuid.uuid4().hex}.partial"
+def names(folder: str) -> list[str]:
+    """What is in `folder` now, sorted; nothing if it does not exist."""
+    filesystem, path = fsspec.url_to_fs(folder)
+    filesystem.invalidate_cache()
     try:
-        filesystem.pipe_file(partial, content.encode() if isinstance(content, str) else content)
-        filesystem.mv(partial, path)
-    except BaseException:
-        if filesystem.exists(partial):
+        return sorted(name.rpartition("/")[2] for name in filesystem.ls(path, detail=False))
+    except FileNotFoundError:
+        return []
+
+
+def remove(url: str) -> None:
+    """Remove the file, if there is one."""
+    filesystem, path = fsspec.url_to_fs(url)
+    with suppress(FileNotFoundError):
+        filesystem.rm_file(path)
+
+
+def write(url: str, content: bytes | str) -> None:
+    """Replace the file at `url`. Even after a power cut, it has the old content or the new."""
+    filesystem, path = fsspec.url_to_fs(url)
+    content = content.encode() if isinstance(content, str) else content
+    if url.partition("://")[0] in OBJECT_STORES:
+        filesystem.pipe_file(path, content)
+        return
+    folder = path.rpartition("/")[0]
+    partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
+    try:
+        filesystem.makedirs(folder, exist_ok=True)
+        if isinstance(filesystem, LocalFileSystem):
+            _write_to_disk(Path(partial), Path(path), content)
+        else:
+            filesystem.pipe_file(partial, content)
+            filesystem.mv(partial, path)
+    except BaseException as error:
+        with suppress(OSError):
             filesystem.rm_file(partial)
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, error.strerror, url) from None
         raise
+
+
+def _write_to_disk(partial: Path, path: Path, content: bytes) -> None:
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    # This makes the new name last too. Windows and some network disks cannot do it.
+    with suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -20,15 +20,19 @@ def launch(settings: Settings) -> dict[str, Any]:
     """Prepare, train and score; return the run's metrics."""
     train = settings.train
     several_gpus = train.device != "cpu" and torch.cuda.device_count() > 1
-    if train.workers or (train.workers is None and (in_ray_job() or several_gpus)):
-        from fen_dist.distributed.ray_train import train_on_ray
+    with exclusive(str(settings.run.dir)):
+        if train.workers or (train.workers is None and (in_ray_job() or several_gpus)):
+            from fen_dist.distributed.ray_train import train_on_ray
 
-        return train_on_ray(settings)
+            return train_on_ray(settings)
+        return _train_here(settings)
 
-    hardware = Hardware.here(train.device)
-    settings = replace(settings, train=replace(train, workers=0))
+
+def _train_here(settings: Settings) -> dict[str, Any]:
+    hardware = Hardware.here(settings.train.device)
+    settings = replace(settings, train=replace(settings.train, workers=0))
     plan = make_plan(settings, prepare_level(settings), hardware)
-    with exclusive(plan.folder.url), stop_requests() as stop:
+    with stop_requests() as stop:
         plan.record()
         # The bar redraws over a debugger's prompt, so the debugging path prints lines.
         display = progress_display(bar=settings.model.tuned)

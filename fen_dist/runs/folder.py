@@ -10,7 +10,7 @@ from fen_dist import files
 from fen_dist.config.checking import check
 from fen_dist.config.merge import read_tree, to_yaml
 from fen_dist.config.settings import Settings
-from fen_dist.training.events import Callback
+from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
 
 
@@ -42,13 +42,27 @@ class RunFolder:
 
 @dataclass
 class HistoryWriter(Callback):
-    """Rewrites `history.jsonl` from the checkpointed history, so it has each epoch once."""
+    """Keeps the folder's files true to the checkpoints: `history.jsonl` has each epoch once."""
 
     folder: RunFolder
+    moved_on: bool = False
 
     def on_start(self, progress: Progress) -> None:
-        lines = (json.dumps(record) + "\n" for record in progress.history)
-        files.write(self.folder / "history.jsonl", "".join(lines))
+        for name in files.names(self.folder.url):
+            if name.endswith(files.PARTIAL):
+                files.remove(self.folder / name)
+        self._write(progress)
+
+    def on_step(self, event: StepEvent) -> None:
+        # A finished run that trains on is unfinished again. Its model stays until it is replaced.
+        if not self.moved_on:
+            self.moved_on = True
+            for name in ("report.html", "metrics.json"):
+                files.remove(self.folder / name)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
-        self.on_start(progress)
+        self._write(progress)
+
+    def _write(self, progress: Progress) -> None:
+        lines = (json.dumps(record) + "\n" for record in progress.history)
+        files.write(self.folder / "history.jsonl", "".join(lines))

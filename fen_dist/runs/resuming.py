@@ -11,21 +11,12 @@ from fen_dist.config.settings import Settings
 log = logging.getLogger(__name__)
 
 FREE = (
-    *("train.epochs", "train.max_time", "train.patience", "train.workers", "train.device"),
-    *(
-        "train.checkpoint_seconds",
-        "train.max_skipped",
-        "train.pin_memory",
-        "train.micro_batch_cells",
-    ),
-    *(
-        "solver.max_evaluations",
-        "solver.memory_gb",
-        "solver.compile",
-        "model.tuned",
-        "model.node_sum",
-    ),
-)
+    "train.epochs", "train.max_time", "train.patience", "train.max_skipped",
+    "train.workers", "train.worker_cpus", "train.wait_for_nodes", "train.device",
+    "train.checkpoint_seconds", "train.pin_memory", "train.micro_batch_cells",
+    "solver.max_evaluations", "solver.memory_gb", "solver.compile",
+    "model.tuned", "model.node_sum",
+)  # fmt: skip
 """These say how long a run goes on, or where and how it is computed."""
 
 RESCUE = (

@@ -8,7 +8,6 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
-import fsspec
 import safetensors.torch
 from torch import Tensor
 
@@ -45,6 +44,10 @@ class Checkpoints:
         files.write(self._url(number, "json"), json.dumps(marker))
         self._prune([*numbers, number][-KEEP:])
 
+    def count(self) -> int:
+        """How many were ever completed."""
+        return max(self._numbers(), default=0)
+
     def newest(self) -> Checkpoint | None:
         """The newest checkpoint that is whole, or None if none was ever completed."""
         numbers = self._numbers()
@@ -78,23 +81,16 @@ class Checkpoints:
     def _url(self, number: int, suffix: str) -> str:
         return f"{self.folder}/{number:08d}.{suffix}"
 
-    def _names(self) -> list[str]:
-        if not files.exists(self.folder):
-            return []
-        filesystem, path = fsspec.url_to_fs(self.folder)
-        return [name.rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
-
     def _numbers(self) -> list[int]:
-        stems = (name.removesuffix(".json") for name in self._names())
+        stems = (name.removesuffix(".json") for name in files.names(self.folder))
         return sorted(int(stem) for stem in stems if stem.isdigit())
 
     def _prune(self, keep: list[int]) -> None:
-        filesystem, path = fsspec.url_to_fs(self.folder)
         # In sorted order a marker goes before its tensors, so no marker is left without them.
-        for name in sorted(self._names()):
+        for name in files.names(self.folder):
             stem = name.partition(".")[0]
-            if name.endswith(".partial") or (stem.isdigit() and int(stem) not in keep):
-                filesystem.rm_file(f"{path}/{name}")
+            if name.endswith(files.PARTIAL) or (stem.isdigit() and int(stem) not in keep):
+                files.remove(f"{self.folder}/{name}")
 
 
 def _digest(payload: bytes, state: str) -> str:

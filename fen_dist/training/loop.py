@@ -59,7 +59,9 @@ class Training:
 
     def run(self) -> Progress:
         """Train to the end, and leave the model with the weights that validated best."""
-        if checkpoint := self.checkpoints.newest():
+        # One rank reads it: on a network disk, each could find another checkpoint to be the newest.
+        newest = self.checkpoints.newest() if self.ranks.leads else None
+        if checkpoint := self.ranks.from_leader(newest):
             self.best, self.progress = snapshot.restore(checkpoint, self.stepper)
         try:
             for callback in self.callbacks:
@@ -127,6 +129,8 @@ class Training:
                     f"Stopped in epoch {p.epoch + 1}, after step {p.sums.steps} of {self.steps}. "
                     "The same command resumes from there."
                 )
+        # A step's wait is sent with the next step, and the last has none.
+        p.sums.waiting_seconds += float(self.ranks.sum(np.array(waited))) / self.ranks.size
 
     def _batches(self) -> Iterator[tuple[Windows, Windows, list[Example]]]:
         """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
@@ -199,5 +203,14 @@ class Training:
         return record
 
     def _save(self) -> None:
-        if self.ranks.leads:
+        if not self.ranks.leads:
+            return
+        try:
             self.checkpoints.save(snapshot.capture(self.stepper, self.best, self.progress))
+        except (ConnectionError, TimeoutError):
+            raise  # A restart may cure these.
+        except OSError as error:
+            raise TrainingFailed(
+                f"A checkpoint could not be written: {error}.\nEarlier ones are intact. Once that "
+                "is put right, the same command resumes the run."
+            ) from None

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+T = TypeVar("T")
+
+
+class PeerLost(Exception):
+    """The ranks could not meet, because one has died or cannot be reached."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,8 @@ class Ranks:
     def sum_(self, tensor: Tensor) -> Tensor:
         """Add up `tensor` over all ranks, in place. Every rank must call it."""
         if self.size > 1:
-            dist.all_reduce(tensor)
+            with _meeting():
+                dist.all_reduce(tensor)
         return tensor
 
     def sum(self, array: np.ndarray) -> np.ndarray:
@@ -40,5 +50,24 @@ class Ranks:
         """The lowest rank's `text` that is not None. Every rank must call it."""
         texts: list[str | None] = [text] * self.size
         if self.size > 1:
-            dist.all_gather_object(texts, text)
+            with _meeting():
+                dist.all_gather_object(texts, text)
         return next((x for x in texts if x is not None), None)
+
+    def from_leader(self, value: T) -> T:
+        """The first rank's `value`. Every rank must call it."""
+        values = [value]
+        if self.size > 1:
+            with _meeting():
+                dist.broadcast_object_list(values)
+        return values[0]
+
+
+@contextmanager
+def _meeting() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:  # gloo has no error class of its own.
+        raise PeerLost(str(error)) from error

@@ -1,0 +1,79 @@
+"""The driver's side of a Ray Train run: it hands on events, and never waits in silence."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+import ray
+
+from fen_dist.distributed.capacity import Capacity, Workers
+from fen_dist.distributed.relay import SECONDS_BETWEEN_EXCHANGES, deliver
+from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_NOTICES = 9
+SECONDS_FOR_A_REPLACEMENT = 900
+"""How long a run waits for a lost node that it cannot do without."""
+SECONDS_TO_WIND_UP = 60
+
+
+class Watch:
+    def __init__(self, mailbox: Any, workers: Workers, wait_for_nodes: float) -> None:
+        self.mailbox, self.workers, self.patience = mailbox, workers, wait_for_nodes
+        self.running = False
+        self.noticed = self.fitted = time.monotonic()
+
+    def follow(
+        self, outcome: Future[Any], callbacks: Sequence[Callback], stop: threading.Event
+    ) -> Any:
+        """Deliver the workers' messages until `outcome` is there, and return it."""
+        log.info("Starting %s.", self.workers)
+        try:
+            while True:
+                done = wait([outcome], SECONDS_BETWEEN_EXCHANGES).done
+                self._collect(callbacks, stop.is_set())
+                if done:
+                    return outcome.result()
+                if self.running:
+                    self.noticed = self.fitted = time.monotonic()
+                elif stop.is_set():
+                    raise TrainingInterrupted("Stopped. The same command resumes the run.")
+                elif time.monotonic() - self.noticed > SECONDS_BETWEEN_NOTICES:
+                    self._explain_wait()
+        except BaseException as error:
+            if not outcome.done():
+                self.mailbox.collect.remote(True)
+                if self.running and not isinstance(error, KeyboardInterrupt):
+                    wait([outcome], SECONDS_TO_WIND_UP)
+            raise
+
+    def _collect(self, callbacks: Sequence[Callback], stop: bool) -> None:
+        for kind, arguments in ray.get(self.mailbox.collect.remote(stop)):
+            if kind == "started":
+                self.running = True
+            elif kind == "lost":
+                self.running, self.patience = False, max(self.patience, SECONDS_FOR_A_REPLACEMENT)
+                log.warning(
+                    "A worker was lost; restarting from the last checkpoint. %s", *arguments
+                )
+            else:
+                deliver((kind, arguments), callbacks)
+
+    def _explain_wait(self) -> None:
+        capacity, workers = Capacity.of_cluster(), self.workers
+        self.noticed = time.monotonic()
+        if capacity.slots(workers.cpus, workers.gpus) >= workers.least:
+            self.fitted = self.noticed
+            log.info("Waiting for Ray to start %s.", workers)
+        elif self.noticed - self.fitted < self.patience:
+            log.info("Waiting for nodes for %s; the cluster has %s.", workers, capacity)
+        else:
+            raise TrainingFailed(
+                f"For {self.noticed - self.fitted:.0f} seconds the cluster, which has {capacity}, "
+                f"had no room for {workers}. Add nodes, or set train.workers=[min,max] to go on "
+                "with fewer. The same command resumes the run."
+            )
