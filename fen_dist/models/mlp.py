@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from fen_dist.models.sigmoid_layers import sigmoid_layers
 from fen_dist.solver.precision import DTYPES, current_precision
 
 ACTIVATIONS = {"tanh": torch.tanh, "silu": nn.functional.silu}
@@ -64,7 +65,7 @@ class BoundMLP:
         layers = [(x.get_parameter("weight"), x.get_parameter("bias")) for x in mlp.layers]
         folded: Sequence[tuple[Tensor, Tensor]] = layers
         if on_cpu and precision == "fp32" and mlp.activation == "tanh":
-            self.activation = torch.sigmoid_
+            self.activation = torch.sigmoid
             folded = _fold_tanh(layers)
 
         (first, bias), *others = folded
@@ -87,14 +88,20 @@ class BoundMLP:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Map the remaining inputs (row, cell) to the outputs (row, cell)."""
+        in_place = self.activation is torch.sigmoid and not torch.compiler.is_compiling()
+        x = self._in_lanes(x)
+        y = sigmoid_layers(x, self.weights) if in_place else self._layers(x)
+        y = y.transpose(0, 1).flatten(1)
+        return y[:, : self.n_cells] if self.padding else y
+
+    def _layers(self, x: Tensor) -> Tensor:
         (share, first), *hidden, (bias, last) = self.layers
         low = self.hidden_dtype
-        h = self.activation(torch.baddbmm(share, self._in_lanes(x), first).to(low))
+        h = self.activation(torch.baddbmm(share, x, first).to(low))
         for b, w in hidden:
             # Casting at every call lets the weights' gradients add up in fp32.
             h = self.activation(torch.baddbmm(b.to(low), h, w.to(low)))
-        y = torch.baddbmm(bias.mT, last.mT, h.to(x.dtype).mT).transpose(0, 1).flatten(1)
-        return y[:, : self.n_cells] if self.padding else y
+        return torch.baddbmm(bias.mT, last.mT, h.to(x.dtype).mT)
 
     def _in_lanes(self, x: Tensor) -> Tensor:
         """(row, cell) to (lane, cell in the lane, row)."""

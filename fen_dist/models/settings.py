@@ -42,6 +42,8 @@ class ModelSettings:
     """Number of hidden layers."""
     context: int | None = None
     """Frames that the model reads, the start frame included."""
+    horizon: int | None = None
+    """`gwn` only: the steps that it forecasts at once. Default: `train.horizon`."""
     position: bool = True
     """Whether the networks see where they are."""
     period: float | Literal["year", "day"] | None = None
@@ -60,7 +62,7 @@ class ModelSettings:
             self.name in MODELS,
             f"model.name={self.name} is not a model. Choose from: {', '.join(MODELS)}.",
         )
-        for key, most in (("width", 8192), ("depth", 64), ("context", 256)):
+        for key, most in (("width", 8192), ("depth", 64), ("context", 256), ("horizon", 1000)):
             value = getattr(self, key)
             require(
                 value is None or 1 <= value <= most,

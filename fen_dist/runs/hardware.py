@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+import psutil
 import torch
 
 from data_prep.errors import require
@@ -27,7 +28,8 @@ class Hardware:
                 "train.device=cuda, but torch sees no GPU. Check the driver and torch's build, "
                 "or set train.device=cpu.",
             )
-            return cls()
+            share = psutil.virtual_memory().total / (psutil.cpu_count() or 1)
+            return cls(activations_gb=min(4.0, max(0.1, round(0.4 * share / 1e9, 1))))
         memory = torch.cuda.get_device_properties(0).total_memory
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return cls("cuda", bf16, round(0.4 * memory / 1e9, 1))

@@ -75,7 +75,7 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     cells = float(np.median(windows["train"].cells))
     settings = replace(
         settings,
-        model=_resolved_model(settings.model, level),
+        model=_resolved_model(settings.model, level, horizon),
         solver=replace(
             solver,
             eval_tolerance=solver.evaluation_tolerance,
@@ -114,7 +114,9 @@ def _default_batch(per_epoch: int, cells: float, hardware: Hardware, workers: in
     return min(per_epoch, workers * max(1, min(busy, per_epoch // (64 * workers))))
 
 
-def _resolved_model(model: ModelSettings, level: Level) -> ModelSettings:
+def _resolved_model(model: ModelSettings, level: Level, horizon: int) -> ModelSettings:
+    if model.name == "gwn":
+        model = replace(model, horizon=model.horizon or horizon)
     if isinstance(model.period, str):
         require(
             level.schema.year,

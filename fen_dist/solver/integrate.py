@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from torchdiffeq import odeint, odeint_adjoint
 
 from fen_dist.batch import Forecast, Inputs
 from fen_dist.solver.precision import autocast, current_precision
-from fen_dist.solver.rate import Part, Rate, total
+from fen_dist.solver.rate import Rate, total
 from fen_dist.solver.recompute import evaluate, evaluate_compiled, recomputed
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR, SolverSettings
 
@@ -25,7 +27,7 @@ class SolverFailure(Exception):
 def for_evaluation(settings: SolverSettings) -> SolverSettings:
     """The solver of every reported score, whatever the model was trained with."""
     tolerance = settings.evaluation_tolerance
-    return replace(settings, method="dopri5", rtol=tolerance, atol=tolerance, step_size=1.0)
+    return replace(settings, method="dopri5", rtol=tolerance, atol=tolerance)
 
 
 def integrate(
@@ -53,7 +55,8 @@ def integrate(
     options: dict[str, Any]
     if settings.method in ADAPTIVE:
         function = _Adaptive(rate, settings, budget)
-        options = {"first_step": settings.step_size}
+        # torchdiffeq's own guess costs an evaluation, and is 1e-6 for a new model, whose rate is 0.
+        options = {"first_step": min(1.0, (max(settings.rtol, settings.atol, floor) / 1e-4) ** 0.2)}
         arguments["options"] = {**options, "norm": _worst_window(inputs), "step_t": t[-1:]}
     else:
         function = _Counted(rate, settings, budget)
@@ -86,6 +89,19 @@ def _worst_window(inputs: Inputs) -> Callable[[Tensor], Tensor]:
     return norm
 
 
+def _evaluations_to_keep(rate: Rate, settings: SolverSettings) -> float:
+    """How many evaluations keep their activations; later ones are redone in the backward pass."""
+    if settings.compile or settings.gradient == "recompute":
+        return 0
+    if settings.gradient == "direct":
+        return math.inf
+    fit = (settings.memory_gb or 4) * 1e9 / max(sum(x.activation_bytes for x in rate.parts), 1)
+    if settings.gradient == "adjoint":
+        return math.inf if fit >= 1 else 0  # It holds one evaluation at a time.
+    # Filling the memory with the first few evaluations of a solve would save next to no time.
+    return fit if fit >= 16 else 0
+
+
 class _Counted:
     """du/dt within a budget. torchdiffeq's own step cap starts afresh at every output time."""
 
@@ -93,26 +109,16 @@ class _Counted:
         self.rate, self.budget = rate, budget
         self.evaluations = self.rejected_steps = 0
         self.run = evaluate_compiled if settings.compile else evaluate
-        self.bytes_left = float("inf")
-        if settings.compile or settings.gradient == "recompute":
-            self.bytes_left = -1.0
-        elif settings.gradient == "auto":
-            self.bytes_left = (settings.memory_gb or 1.0) * 1e9
-        elif settings.gradient == "adjoint" and len(rate.parts) > 1:
-            self.bytes_left = -1.0
+        self.kept = _evaluations_to_keep(rate, settings)
 
     def __call__(self, t: Tensor, u: Tensor) -> Tensor:
         self.evaluations += 1
         if self.evaluations > self.budget:
             raise SolverFailure(f"The solver needed more than {self.budget:,} evaluations")
-        t = t.detach()
-        return self.rate.finish(t, u, total(self._evaluate(part, t, u) for part in self.rate.parts))
-
-    def _evaluate(self, part: Part, t: Tensor, u: Tensor) -> Tensor:
-        self.bytes_left -= part.activation_bytes
-        if torch.is_grad_enabled() and self.bytes_left < 0:
-            return recomputed(self.run, part, t, u)
-        return self.run(part, t, u)
+        t, run = t.detach(), self.run
+        if torch.is_grad_enabled() and self.evaluations > self.kept:
+            run = partial(recomputed, run)
+        return self.rate.finish(t, u, total(run(part, t, u) for part in self.rate.parts))
 
 
 class _Adaptive(_Counted):

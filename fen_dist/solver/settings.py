@@ -26,7 +26,7 @@ class SolverSettings:
     atol: float = 1e-2
     """Absolute tolerance in training."""
     step_size: float = 1.0
-    """The step of a fixed-step method, and the first step that an adaptive one tries."""
+    """The step of a fixed-step method."""
     eval_tolerance: float | None = None
     """Tolerance of dopri5 in validation, tests and forecasts. Default: 1e-4, or the training
     tolerance if that is tighter."""
@@ -36,7 +36,8 @@ class SolverSettings:
     """`direct` keeps the networks' activations; `recompute` keeps only states; `auto` keeps what
     fits in `solver.memory_gb` and recomputes the rest; `adjoint` solves backwards in time."""
     memory_gb: float | None = None
-    """Activations that `auto` may keep in a solve. Default: 1 on a CPU, 40% of a GPU's memory."""
+    """Activations that `auto` may keep in a solve. Default: 40% of a GPU's memory, or of a CPU
+    core's share of the memory, up to 4."""
     compile: bool = False
     """Fuse du/dt and its backward pass with torch.compile, and replay them as CUDA graphs on a
     GPU (not yet verified on one). Implies `recompute`."""

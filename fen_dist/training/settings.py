@@ -19,6 +19,12 @@ class TrainSettings:
     workers: int | list[int] | None = None
     """0 trains in this process; N, or [min,max] for elastic training, uses Ray Train. Default: Ray
     Train inside a Ray job or with several GPUs, otherwise 0."""
+    worker_cpus: int | None = None
+    """CPUs that each Ray Train worker reserves, and threads that it uses. Default: an even share
+    of the free CPUs, up to 8."""
+    wait_for_nodes: float = 0.0
+    """Seconds that an autoscaler may take to add the nodes that `train.workers` needs. By default,
+    more workers than fit on the present nodes are refused."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """The networks' type in training; `auto` is bf16 on GPUs that have it. Scores use fp32."""
     horizon: int | None = None
@@ -66,10 +72,11 @@ class TrainSettings:
         for key in (
             *("epochs", "horizon", "first_horizon", "batch_size", "micro_batch_cells"),
             *("windows_per_epoch", "val_windows", "max_time", "lr", "clip", "patience"),
-            *("checkpoint_seconds", "max_skipped"),
+            *("checkpoint_seconds", "max_skipped", "worker_cpus"),
         ):
             value = getattr(self, key)
             require(value is None or value > 0, f"train.{key} must be above 0, not {value}.")
+        require(self.wait_for_nodes >= 0, "train.wait_for_nodes must not be negative.")
         require(0 <= self.seed < 2**32, f"train.seed must be from 0 to 2^32 - 1, not {self.seed}.")
         for name, weight in self.feature_weights.items():
             require(weight >= 0, f"train.feature_weights.{name} must not be negative.")

@@ -16,7 +16,7 @@ PATHS = {
     "direct": ({}, {"gradient": "direct"}),
     "recompute": ({}, {"gradient": "recompute"}),
     "adjoint": ({}, {"gradient": "adjoint"}),
-    "half kept": ({}, {"gradient": "auto", "memory_gb": 1e-3}),
+    "half kept": ({}, {"gradient": "auto", "memory_gb": 3e-3}),
     "plain": ({"tuned": False}, {"gradient": "direct"}),
 }
 
