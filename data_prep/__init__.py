@@ -1,1 +1,21 @@
 """Raw files to Zarr stores of pre-triangulated meshes."""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "DataSettings": "settings",
+    "describe": "summary",
+    "from_arrays": "memory",
+    "from_xarray": "memory",
+    "prepare": "pipeline",
+    "to_dataset": "memory",
+}
+__all__ = ["DataSettings", "describe", "from_arrays", "from_xarray", "prepare", "to_dataset"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that reading the settings stays quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

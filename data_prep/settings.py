@@ -10,6 +10,15 @@ from data_prep.errors import require
 Box = list[float] | list[list[float]] | dict[str, list[float]]
 Sampler = Literal["farthest", "kmedoids", "random"]
 
+READING_KEYS = (
+    "variables", "inputs", "select", "region", "frame_stride", "dt", "fixed", "land", "reader",
+    "coordinates", "geographic", "time", "trajectories", "station_column", "missing",
+    "date_format", "decimal", "encoding",
+)  # fmt: skip
+"""The settings that turn raw files into values. They travel with a model."""
+STORE_KEYS = (*READING_KEYS, "split", "daily")
+"""The settings that a store cannot change."""
+
 
 @dataclass
 class DataSettings:

@@ -1,0 +1,141 @@
+"""Make one set of nodes of the files' own, and find each file's nodes in it."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from data_prep import regions
+from data_prep.domain import Domain
+from data_prep.errors import UserError, require
+from data_prep.meshing import geometry
+from data_prep.meshing.splitting import average_to_nodes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Takes values from one set of nodes to another."""
+
+    size: int
+    targets: np.ndarray | None = None
+    """For each node its target, or -1 for none. None if the two sets are the same."""
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Map the last axis; nodes with one target are averaged, and other targets are NaN."""
+        if self.targets is None or values.shape[-1] != len(self.targets):
+            return np.broadcast_to(values, (*values.shape[:-1], self.size))
+        nodes = np.flatnonzero(self.targets >= 0)
+        if np.bincount(self.targets[nodes]).max(initial=0) > 1:
+            entries = np.ones(len(nodes)), (self.targets[nodes], nodes)
+            weights = sparse.csr_array(entries, shape=(self.size, len(self.targets)))
+            averaged = average_to_nodes(weights, values.reshape(-1, values.shape[-1]).T)
+            return averaged.T.reshape(*values.shape[:-1], self.size)
+        result = np.full((*values.shape[:-1], self.size), np.nan, np.result_type(values, "f4"))
+        result[..., self.targets[nodes]] = values[..., nodes]
+        return result
+
+
+def are_alike(first: Domain, second: Domain) -> bool:
+    """Whether two domains can be one: stations always can; other nodes must agree."""
+    if len(first.axes) != len(second.axes) or first.kind != second.kind:
+        return False
+    if first.kind == "stations" or first.key == second.key:
+        return True
+    if first.size != second.size:
+        return False
+    targets = place(first, second).targets
+    return targets is None or bool((targets >= 0).all())
+
+
+def unite(domains: dict[Domain, str]) -> Domain:
+    """Return the nodes of a trajectory, from its files' domains and a file's name for each."""
+    (first, first_path), *others = domains.items()
+    for domain, path in others:
+        require(
+            are_alike(domain, first),
+            f"{path} ({domain.size:,} nodes) is on other nodes than {first_path} "
+            f"({first.size:,}). Choose files on one grid with data.source or data.variables or, "
+            "if they are separate runs, set data.trajectories=files or folders.",
+        )
+    if first.kind != "stations" or not others:
+        return first
+    points = np.concatenate([domain.coordinates for domain in domains])
+    if any(domain.labels is None for domain in domains):
+        points = points[np.isfinite(points).all(axis=1)]
+        close = KDTree(points).query_pairs(2e-7 * np.abs(points).max(), output_type="ndarray")
+        return first.with_points(np.delete(points, close[:, 1], axis=0), None, None)
+    labels = np.array([label for domain in domains for label in domain.labels or ()])
+    _, kept, same = np.unique(np.char.lower(labels), return_index=True, return_inverse=True)
+    extent = np.nanmax(np.nanmax(points, axis=0) - np.nanmin(points, axis=0))
+    for moved in np.flatnonzero(np.abs(points - points[kept][same]).max(axis=1) > 0.01 * extent):
+        raise UserError(
+            f"The files put the station '{labels[moved]}' at both {points[moved].tolist()} and "
+            f"{points[kept[same[moved]]].tolist()}. Give each place its own name."
+        )
+    return first.with_points(points[kept], None, tuple(labels[kept].tolist()))
+
+
+def clean(domain: Domain, region: Any) -> Domain:
+    """Crop stations or a mesh; merge repeated points; drop flat cells and nodes in no cell."""
+    if domain.kind == "grid":
+        return domain
+    points = domain.coordinates
+    known = np.isfinite(points).all(axis=1)
+    _, first, same = np.unique(points + 0.0, axis=0, return_index=True, return_inverse=True)
+    first = first[same.ravel()]
+    wanted = known if region is None else known & regions.inside(domain, region, "data.region")
+    kept = wanted & (first == np.arange(len(points)))
+    _count((~known).sum(), "Left out %d points without coordinates")
+    _count((wanted & ~kept).sum(), "Merged %d repeated points, averaging their values")
+    cells = None
+    if domain.cells is not None:
+        cells = first[domain.cells]
+        cells = cells[kept[cells].all(axis=1)]
+        solid = geometry.has_volume(points, cells)
+        _count((~solid).sum(), "Left out %d cells without volume")
+        used, cells = np.unique(cells[solid], return_inverse=True)
+        _count(kept.sum() - len(used), "Left out %d nodes that are in no cell")
+        kept, cells = np.isin(np.arange(len(points)), used), cells.reshape(-1, points.shape[1] + 1)
+    require(
+        kept.any(),
+        f"No {'station' if cells is None else 'cell'} is left"
+        + (f" inside data.region={region}." if region else ": none has coordinates and volume."),
+    )
+    labels = domain.labels and tuple(np.array(domain.labels)[kept].tolist())
+    return domain.with_points(points[kept], cells, labels)
+
+
+def place(domain: Domain, target: Domain) -> Placement:
+    """Match nodes by their names, or else by coordinates that agree to rounding."""
+    if domain.key == target.key:
+        return Placement(target.size)
+    ours, theirs = domain.coordinates, target.coordinates
+    rounding = 1e-6 * np.nanmax(np.abs(theirs))
+    if domain.geographic:
+        ours[:, 0] += 360 * np.round((np.nanmedian(theirs[:, 0]) - ours[:, 0]) / 360)
+        theirs[:, 0] += 360 * np.round((np.nanmedian(theirs[:, 0]) - theirs[:, 0]) / 360)
+    targets = np.full(domain.size, -1)
+    known, there = (np.flatnonzero(np.isfinite(points).all(axis=1)) for points in (ours, theirs))
+    tree = KDTree(theirs[there])
+    distance, nearest = tree.query(ours[known])
+    spacing = tree.query(theirs[there][nearest], [2])[0][:, 0]
+    near = distance <= np.minimum(rounding, 0.1 * spacing)
+    targets[known[near]] = there[nearest[near]]
+    if domain.labels and target.labels:
+        by_name = {label.lower(): node for node, label in enumerate(target.labels)}
+        named = np.array([by_name.get(label.lower(), -1) for label in domain.labels])
+        targets = np.where(named >= 0, named, targets)
+    elif ours.shape == theirs.shape and np.allclose(ours, theirs, 0, 0, equal_nan=True):
+        return Placement(target.size)
+    same = np.array_equal(targets, np.arange(target.size))
+    return Placement(target.size, None if same else targets)
+
+
+def _count(count: int, message: str) -> None:
+    if count:
+        log.warning(message, count)

@@ -1,0 +1,104 @@
+"""A run of frames, as a small recipe that any worker can turn into values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from data_prep import calendars
+from data_prep.alignment import Placement
+from data_prep.errors import UserError
+from data_prep.readers.piece import Loader, reading
+
+_NETCDF_FILL = 9.969209968386869e36
+"""What NetCDF holds where nothing was written, whether or not an attribute says so."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one file gives to a block."""
+
+    path: str
+    load: Loader
+    columns: dict[str, int]
+    own_frames: np.ndarray
+    """Rising frame numbers in the file."""
+    frames: np.ndarray
+    """The same frames, as numbers in the block."""
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class Block:
+    parts: list[Part]
+    times: np.ndarray
+    calendar: str | None
+    width: int
+    gathered: int
+    """The number of nodes on which the parts meet."""
+    placement: Placement
+    """From those to the trajectory's nodes."""
+    dtype: str
+    missing: tuple[float, ...]
+
+    def cut(self, size: int) -> list["Block"]:
+        """Return consecutive blocks of `size` frames."""
+        # Sorting the parts first keeps thousands of files from each meeting every block.
+        parts: list[list[Part]] = [[] for _ in range(0, len(self.times), size)]
+        for part in self.parts:
+            for number in np.unique(part.frames // size):
+                parts[number].append(part)
+        return [
+            replace(self, parts=own).between(number * size, (number + 1) * size)
+            for number, own in enumerate(parts)
+        ]
+
+    def between(self, start: int, stop: int) -> "Block":
+        parts = [
+            replace(part, own_frames=part.own_frames[inside], frames=part.frames[inside] - start)
+            for part in self.parts
+            if (inside := (part.frames >= start) & (part.frames < stop)).any()
+        ]
+        return replace(self, parts=parts, times=self.times[start:stop])
+
+    def read(self) -> np.ndarray:
+        """Return (frame, column, node), NaN where no file has a value."""
+        result = np.empty((len(self.times), self.width, self.gathered), self.dtype)
+        writer = np.full(result.shape[:2], -1)
+        for index, part in enumerate(self.parts):
+            with reading(part.path):
+                arrays = part.load(list(part.columns), part.own_frames)
+            for (name, column), array in zip(part.columns.items(), arrays, strict=True):
+                rows = part.placement(self._masked(array))
+                rows = np.broadcast_to(rows, (len(part.frames), self.gathered))
+                for frame, row in zip(part.frames, rows, strict=True):
+                    if writer[frame, column] < 0:
+                        result[frame, column], writer[frame, column] = row, index
+                    elif not _merge(result[frame, column], row):
+                        raise self._conflict(name, frame, self.parts[writer[frame, column]], part)
+        result[writer < 0] = np.nan
+        return self.placement(result).astype(self.dtype, copy=False)
+
+    def _masked(self, array: np.ndarray) -> np.ndarray:
+        array = array if array.dtype.kind == "f" else array.astype(np.float64)
+        if np.fmax.reduce(array, None) >= _NETCDF_FILL or np.fmin.reduce(array, None) == -np.inf:
+            array = np.where(np.isinf(array) | (array == _NETCDF_FILL), np.nan, array)
+        for mark in self.missing:
+            array = np.where(array == mark, np.nan, array)
+        return array
+
+    def _conflict(self, name: str, frame: int, first: Part, second: Part) -> UserError:
+        when = calendars.format_time(self.times[frame], self.calendar)
+        who = (
+            f"{first.path} and {second.path} give" if first is not second else f"{first.path} gives"
+        )
+        return UserError(
+            f"{who} different values of {name} at time {when}. Leave one out or, if they are "
+            "separate runs, set data.trajectories=files or folders."
+        )
+
+
+def _merge(kept: np.ndarray, new: np.ndarray) -> bool:
+    """Fill the gaps in `kept`; return whether the two agree where both have values."""
+    agree = not np.any(np.abs(kept - new) > 1e-6 * np.abs(kept))
+    np.copyto(kept, new, where=np.isnan(kept), casting="same_kind")
+    return agree

@@ -1,0 +1,246 @@
+"""The Dask job: write a new store, append to one, or add a level. The manifest commits each."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from data_prep import sources, splits, statistics
+from data_prep.assembly import Assembly, Series, assemble
+from data_prep.digest import digest
+from data_prep.errors import UserError, require
+from data_prep.meshing.triangulate import check_spread
+from data_prep.moments import Moments
+from data_prep.readers.piece import UnreadableError
+from data_prep.records import Schema
+from data_prep.scanning import Scan
+from data_prep.settings import STORE_KEYS, DataSettings
+from data_prep.splits import Cuts
+from data_prep.store import arrays, files, levels, source
+from data_prep.store.arrays import Array
+from data_prep.store.manifest import UNFINISHED, Entry, Manifest, Recipe, find_manifest
+from data_prep.store.sites import Site
+from data_prep.store.source import Job
+from data_prep.workers import Workers
+
+log = logging.getLogger(__name__)
+_GROUPS = ("sites", "source", "levels")
+
+
+def create(
+    store: str,
+    scan: Scan,
+    data: DataSettings,
+    choose_level: Callable[[Manifest], Recipe],
+    min_frames: int,
+    workers: Workers,
+) -> None:
+    """Write a store with one level, unless another process has done so meanwhile."""
+    workers.status = "Putting the files in order"
+    assembly = assemble(scan.pieces, data)
+    times = {series.name: series.times for series in assembly.series}
+    cuts = splits.divide(data.split, times, assembly.schema)
+    _check_frames(cuts, times, assembly.schema, data, min_frames)
+    used = [series for series in assembly.series if series.name in cuts]
+    for domain in {series.domain.key: series.domain for series in used}.values():
+        points = domain.coordinates
+        check_spread(points[np.isfinite(points).all(axis=1)])
+    used[0].read_static(assembly.schema)  # a mistake in data.fixed shows before the long work
+    jobs = [Job(index, series, source.chunk_length(series)) for index, series in enumerate(used)]
+    size = sum(s.domain.size * s.frames.width * len(s.times) * 4 for s in used)
+    workers.expect(size)
+    log.info(
+        "Converting %s frames of %s on %s nodes into %s",
+        f"{sum(len(series.times) for series in used):,}",
+        ", ".join(assembly.schema.variables), f"{used[0].domain.size:,}", store,
+    )  # fmt: skip
+
+    with files.locked(store):
+        if find_manifest(store) is not None:
+            return
+        _begin(store, digest(assembly.schema.to_json(), [job.chunk for job in jobs]))
+        try:
+            manifest = _write_source(store, jobs, cuts, assembly, scan, data, workers)
+            add_level(store, manifest, choose_level(manifest), workers)
+        except UserError as error:
+            # Hours of conversion are worth keeping while one damaged file is replaced.
+            if not (workers.large and isinstance(error, UnreadableError)):
+                files.remove(store)
+            raise
+        files.remove(store, UNFINISHED)
+
+
+def add_level(store: str, manifest: Manifest, recipe: Recipe, workers: Workers) -> None:
+    indices = range(len(manifest.trajectories))
+    origins = {index: Array.open(store, source.values_path(index)) for index in indices}
+    workers.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
+    files.remove(store, f"levels/{recipe.name}")  # what an interrupted attempt left
+    pending = levels.write_chunks(store, manifest, recipe, origins, [], workers)
+    list(workers.map(levels.publish, pending, "Writing meshes"))
+    for group in (f"levels/{recipe.name}", *_GROUPS, ""):
+        arrays.write_group(store, group)
+    replace(manifest, levels={**manifest.levels, recipe.name: recipe}).write(store)
+
+
+def append(
+    store: str,
+    manifest: Manifest,
+    scan: Scan,
+    changes: sources.Changes,
+    data: DataSettings,
+    workers: Workers,
+) -> None:
+    """Add later frames and new trajectories. Meshes, statistics and split boundaries stay."""
+    schema, before = manifest.schema, manifest.trajectories
+    sites = {key: Site.read(store, key) for key in {entry.site for entry in before}}
+    domains = {entry.name: sites[entry.site].domain for entry in before}
+    found = assemble(scan.pieces, data, schema, mode=manifest.grouping, domains=domains).series
+    series = {
+        own.name: replace(own, frames=replace(own.frames, dtype=manifest.dtype)) for own in found
+    }
+    for index, entry in enumerate(before):
+        _check_continues(store, index, entry, series.get(entry.name), changes)
+    cuts = splits.extend(
+        data.split,
+        {name: own.times for name, own in series.items()},
+        schema,
+        {entry.name: entry.cuts for entry in before},
+    )
+    jobs = [Job(i, series[e.name], e.chunk, e.frames) for i, e in enumerate(before)]
+    for name in (name for name in cuts if name not in domains):
+        jobs.append(Job(len(jobs), series[name], source.chunk_length(series[name])))
+
+    suspect = {file.url for file in (*changes.new, *changes.changed)}
+    suspects = {path for path, file in scan.origins.items() if file.url in suspect}
+    entries, grown = list(before), []
+    results = source.write_values(store, jobs, schema, _stamps(scan), suspects, workers)
+    try:
+        for job, written in zip(jobs, results, strict=True):
+            own_cuts = cuts[job.series.name]
+            if written is not None and job.kept:
+                entries[job.index] = replace(before[job.index], cuts=own_cuts)
+            elif written is not None:
+                entries.append(_write_site(store, job, own_cuts, written.seen, schema, sites)[0])
+            grown += [] if written is None else [(job, written)]
+    except UserError:
+        files.remove(store, UNFINISHED)
+        raise
+    after = replace(manifest, trajectories=entries, files=scan.files, source=sources.entries(data))
+    origins = {job.index: source.values_array(store, job) for job, _ in grown}
+    pending = [
+        part
+        for recipe in manifest.levels.values()
+        for part in levels.write_chunks(store, after, recipe, origins, before, workers)
+    ]
+    for job, written in grown:
+        source.publish(store, job, schema, written)
+    list(workers.map(levels.publish, pending, "Writing meshes"))
+    after.write(store)
+    files.remove(store, UNFINISHED)
+    frames = sum(entry.frames for entry in entries) - sum(entry.frames for entry in before)
+    log.info("Appended %d frames; %d trajectories are new", frames, len(entries) - len(before))
+
+
+def _check_frames(
+    cuts: dict[str, Cuts],
+    times: dict[str, np.ndarray],
+    schema: Schema,
+    data: DataSettings,
+    needed: int,
+) -> None:
+    every = np.concatenate(list(times.values()))
+    period = " to ".join(schema.format_time(time) for time in (every.min(), every.max()))
+    context = f" (The data runs from {period}; data.split={data.split}.)"
+    require(any(own[0] for own in cuts.values()), "No frame is left for training." + context)
+    if problem := splits.shortage(list(cuts.values()), needed):
+        raise UserError(problem + context)
+    if problem := splits.shortage(list(cuts.values()), 2):
+        log.warning("This store cannot be trained on. %s", problem)
+    if len(cuts) < len(times):
+        log.info("Left out %d trajectories that data.split does not list", len(times) - len(cuts))
+
+
+def _check_continues(
+    store: str, index: int, entry: Entry, series: Series | None, changes: sources.Changes
+) -> None:
+    stored = arrays.read(store, f"source/{index}/time")[: entry.frames]
+    require(
+        series is not None and np.array_equal(series.times[: entry.frames], stored),
+        f"The sources have changed: with {sources.listing([*changes.new, *changes.changed])}, the "
+        f"trajectory {entry.name} no longer begins with the {entry.frames:,} frames in {store}. "
+        "Only later frames can be appended; prepare a new data.store.",
+    )
+
+
+def _begin(store: str, plan: str) -> None:
+    """Mark the store as unfinished; keep earlier work only if it followed the same plan."""
+    earlier = files.read(store, f"{UNFINISHED}/plan")
+    if earlier == plan.encode():
+        log.info("Continuing after %d chunks", len(files.contents(store, UNFINISHED)) - 1)
+        return
+    if earlier is not None:
+        for receipt in set(files.contents(store, UNFINISHED)) - {"plan"}:
+            files.remove(store, f"{UNFINISHED}/{receipt}")
+        for group in _GROUPS:
+            files.remove(store, group)
+    files.write(store, f"{UNFINISHED}/plan", plan.encode())
+
+
+def _stamps(scan: Scan) -> dict[str, str]:
+    return {path: digest(path, file.to_json()) for path, file in scan.origins.items()}
+
+
+def _write_site(
+    store: str, job: Job, cuts: Cuts, seen: np.ndarray, schema: Schema, sites: dict[str, Site]
+) -> tuple[Entry, Moments]:
+    """Write a new trajectory's static inputs and, if it is new too, its site."""
+    static, fixed = job.series.read_static(schema)
+    site = Site.of(job.series.domain, seen, fixed, schema)
+    if sites.setdefault(site.key, site) is site:
+        site.write(store)
+    if schema.static:
+        arrays.write(store, f"source/{job.index}/static", static, ("node", "static_field"))
+    entry = Entry(job.series.name, site.key, cuts, job.chunk, int(site.usable.sum()))
+    return entry, Moments.of_rows(static[site.usable].T[None])
+
+
+def _write_source(
+    store: str,
+    jobs: list[Job],
+    cuts: dict[str, Cuts],
+    assembly: Assembly,
+    scan: Scan,
+    data: DataSettings,
+    workers: Workers,
+) -> Manifest:
+    schema = assembly.schema
+    sites: dict[str, Site] = {}
+    entries, samples, contents = [], [], []
+    results = source.write_values(store, jobs, schema, _stamps(scan), set(), workers)
+    for job, written in zip(jobs, results, strict=True):
+        assert written is not None
+        times = job.series.times
+        entry, static = _write_site(store, job, cuts[job.series.name], written.seen, schema, sites)
+        source.publish(store, job, schema, written)
+        entries.append(entry)
+        contents.append(
+            digest(entry.site, entry.cuts, times, written.moments.packed, static.packed)
+        )
+        if train := entry.cuts[0]:
+            samples.append(statistics.Sample(times[:train], written.moments[:train], static))
+
+    trained = [sites[key] for key in dict.fromkeys(e.site for e in entries if e.cuts[0])]
+    points = np.concatenate([site.domain.coordinates[site.usable] for site in trained])
+    return Manifest(
+        identity=digest(schema.variables, schema.static, schema.forcing, data.daily, contents),
+        schema=schema,
+        statistics=statistics.fit(samples, schema.project(points), schema, data.daily),
+        dtype=jobs[0].series.frames.dtype,
+        kind=jobs[0].series.domain.kind,
+        settings={key: value for key, value in asdict(data).items() if key in STORE_KEYS},
+        source=sources.entries(data),
+        files=scan.files,
+        grouping=assembly.mode,
+        trajectories=entries,
+    )

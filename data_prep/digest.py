@@ -1,0 +1,18 @@
+"""Short, stable names for contents."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+
+def digest(*parts: Any) -> str:
+    """Hash JSON-like values, which may hold arrays."""
+    text = json.dumps(parts, default=_array, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _array(values: Any) -> list[Any]:
+    values = np.ascontiguousarray(values)
+    return [values.dtype.str, values.shape, hashlib.sha256(values.tobytes()).hexdigest()]

@@ -1,0 +1,1 @@
+"""Choose nodes, join them into simplices, and trim those to the domain."""

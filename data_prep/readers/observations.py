@@ -1,0 +1,64 @@
+"""Rows of (time, station, values), turned into frames only when those are asked for."""
+
+import numpy as np
+
+from data_prep import calendars, limits
+from data_prep.domain import Domain
+from data_prep.errors import UserError
+from data_prep.readers.piece import Field, Piece
+
+
+class Observations:
+    def __init__(
+        self,
+        path: str,
+        domain: Domain,
+        times: np.ndarray,
+        calendar: str | None,
+        nodes: np.ndarray,
+        columns: dict[str, np.ndarray],
+        static: dict[str, np.ndarray],
+    ) -> None:
+        """`times`, `nodes` and `columns` have an entry a row; `static` has one a station."""
+        self.path, self.domain, self.calendar, self.static = path, domain, calendar, static
+        order = np.lexsort([nodes, times])
+        self.times, self.frames = np.unique(times[order], return_inverse=True)
+        self.nodes = nodes[order]
+        self.columns = {name: values[order] for name, values in columns.items()}
+        limits.check(
+            len(self.times) * domain.size,
+            limits.MAX_TABLE_VALUES,
+            f"pairs of a time and a station in {path}",
+            "Round the times to a step that the stations share.",
+        )
+
+    def piece(self, fields: dict[str, Field], time_name: str) -> Piece:
+        return Piece(
+            self.path, self.domain, fields, self.load, len(self.times), self.times, self.calendar,
+            time_name, repeats_static=True, in_memory=True,
+        )  # fmt: skip
+
+    def load(self, names: list[str], frames: np.ndarray) -> list[np.ndarray]:
+        return [
+            self.static[name][None] if name in self.static else self._pivot(name, frames)
+            for name in names
+        ]
+
+    def _pivot(self, name: str, frames: np.ndarray) -> np.ndarray:
+        rows = np.arange(*np.searchsorted(self.frames, [frames[0], frames[-1] + 1]))
+        rows = rows[np.isin(self.frames[rows], frames) & ~np.isnan(self.columns[name][rows])]
+        values = self.columns[name][rows]
+        where = np.searchsorted(frames, self.frames[rows]), self.nodes[rows]
+        result = np.full((len(frames), self.domain.size), np.nan)
+        result[where] = values
+        for clash in np.flatnonzero(result[where] != values)[:1]:
+            node, time = self.nodes[rows[clash]], self.times[self.frames[rows[clash]]]
+            labels = self.domain.labels
+            station = labels[node] if labels else self.domain.coordinates[node].tolist()
+            raise UserError(
+                f"{self.path} gives two values of {name} for station {station} at "
+                f"{calendars.format_time(time, self.calendar)}: {values[clash]:g} and "
+                f"{result[where][clash]:g}. Remove one or, if a column tells runs apart, name it "
+                "in data.trajectories."
+            )
+        return result

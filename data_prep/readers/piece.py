@@ -1,0 +1,85 @@
+"""What every reader returns: a description of a file's contents, and a way to load them later."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from data_prep.domain import Domain
+from data_prep.errors import UserError
+
+Loader = Callable[[list[str], np.ndarray], list[np.ndarray]]
+"""From field names and rising frame numbers to an array for each field, which broadcasts to
+(frame, node). It is sent to Dask workers, so it holds paths and no open files."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A scalar field, or one component of a vector field."""
+
+    units: str = ""
+    timed: bool = True
+    precise: bool = False
+    """Whether float32 would lose digits."""
+    default: bool = True
+    """Whether it is forecast when `data.variables` is unset."""
+    vector: str | None = None
+    idle: bool = False
+    """A component that points out of a flat mesh's plane, and is zero."""
+    problem: str | None = None
+    """Why it cannot be read with these settings, should it be asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some fields at some frames on one domain."""
+
+    path: str
+    domain: Domain
+    fields: dict[str, Field]
+    load: Loader
+    frames: int
+    times: np.ndarray | None = None
+    """None if the file carries no time."""
+    calendar: str | None = None
+    time_name: str = "time"
+    time_units: str = ""
+    member: str = ""
+    """The trajectory's name, if the file gives one."""
+    selected: tuple[str, ...] = ()
+    """The keys of `data.select` that applied."""
+    repeats_static: bool = False
+    """Whether the format saves a static field anew with every frame."""
+    in_memory: bool = False
+
+
+def components(name: str, count: int, field: Field) -> dict[str, Field]:
+    """Return the fields that stand for `name`, which has `count` numbers at each node."""
+    if count == 1:
+        return {name: field}
+    suffixes = "xyz"[:count] if count <= 3 else range(count)
+    return {f"{name}_{suffix}": replace(field, vector=name) for suffix in suffixes}
+
+
+def is_precise(dtype: np.dtype) -> bool:
+    return dtype.itemsize > (4 if dtype.kind == "f" else 2)
+
+
+class UnreadableError(UserError):
+    """A file is damaged, or is not what its name says."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Name the file in whatever a parser raises: each library has errors of its own."""
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise UnreadableError(
+            f"{name} cannot be read: {cause.rstrip('.')}. If it is truncated or damaged, "
+            "replace it or leave it out of data.source."
+        ) from error

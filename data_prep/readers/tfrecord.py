@@ -1,0 +1,131 @@
+"""MeshGraphNets' TFRecord files, such as CylinderFlow, without TensorFlow."""
+
+import json
+import re
+import struct
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import google_crc32c
+import numpy as np
+from google.protobuf import descriptor_pb2, message_factory
+
+from data_prep import limits
+from data_prep.domain import Domain
+from data_prep.errors import require
+from data_prep.meshing import splitting
+from data_prep.readers.piece import Field, Piece, components, is_precise, reading
+from data_prep.settings import DataSettings
+
+
+def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
+    return [piece for path in paths for piece in _scan(path, settings)]
+
+
+def _scan(path: str, settings: DataSettings) -> Iterator[Piece]:
+    meta_path = Path(path).with_name("meta.json")
+    require(meta_path.is_file(), f"{path} needs the data set's meta.json beside it.")
+    with reading(str(meta_path)):
+        meta = json.loads(meta_path.read_bytes())
+        features = meta["features"]
+    step = settings.dt or meta.get("dt") or 1
+    size = Path(path).stat().st_size
+    with Path(path).open("rb") as file:
+        number = 0
+        while (offset := file.tell()) < size:
+            arrays = _decode(_read_record(file, size), features)
+            points, cells = arrays.pop("mesh_pos"), arrays.pop("cells")
+            require(
+                len(points) == 1 and cells.shape[-1] > points.shape[-1],
+                f"{path} holds a moving mesh or a surface, which are not supported.",
+            )
+            if cells.min() < 0 or cells.max() >= points.shape[1]:
+                raise ValueError(f"record {number} has cells with nodes that it lacks")
+            domain = Domain.of_points(points[0], cells=splitting.split(points[0], [cells[0]])[0])
+            fields: dict[str, Field] = {}
+            for name, values in arrays.items():
+                timed = features[name]["type"] == "dynamic"
+                precise = values.dtype.kind == "f" and is_precise(values.dtype)
+                fields |= components(name, values.shape[-1], Field(timed=timed, precise=precise))
+            frames = max(len(values) for values in arrays.values())
+            yield Piece(
+                path, domain, fields, partial(_load, path, offset, features), frames,
+                np.arange(frames) * float(step), time_units="s",
+                member=f"{Path(path).stem}/{number}",
+            )  # fmt: skip
+            number += 1
+
+
+def _load(
+    path: str, offset: int, features: dict[str, Any], names: list[str], frames: np.ndarray
+) -> list[np.ndarray]:
+    with Path(path).open("rb") as file:
+        file.seek(offset)
+        arrays = _decode(_read_record(file, Path(path).stat().st_size), features)
+    columns = {
+        key: values[..., index]
+        for name, values in arrays.items()
+        for index, key in enumerate(components(name, values.shape[-1], Field()))
+    }
+    return [columns[name][frames] if len(columns[name]) > 1 else columns[name] for name in names]
+
+
+def _read_record(file: BinaryIO, size: int) -> bytes:
+    where = f"the record at byte {file.tell():,}"
+    (length,) = struct.unpack("<Q", _read_checked(file, 8, size, where))
+    limits.check(length, limits.MAX_RECORD_BYTES, f"bytes in {where} of {file.name}", "Split it.")
+    return _read_checked(file, length, size, where)
+
+
+def _read_checked(file: BinaryIO, length: int, size: int, where: str) -> bytes:
+    """Read bytes that are followed by their masked CRC32C."""
+    if file.tell() + length + 4 > size:
+        raise EOFError(f"{where} is truncated")
+    content = file.read(length)
+    crc = google_crc32c.value(content)
+    if struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF) != file.read(4):
+        raise ValueError(f"{where} fails its checksum")
+    return content
+
+
+def _decode(record: bytes, features: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Return the features as arrays (frame, node, component)."""
+    entries = _example_class().FromString(record).features.feature
+    raw = {entry.key.decode(): entry.value.bytes_list.value for entry in entries}
+    arrays = {}
+    for name, feature in features.items():
+        if feature["type"] not in ("static", "dynamic"):
+            continue
+        if not raw.get(name):
+            raise ValueError(f"a record lacks the feature {name} of meta.json")
+        dtype = np.dtype(re.sub(r"<dtype: '(\w+)'>", r"\1", feature["dtype"])).newbyteorder("<")
+        arrays[name] = np.frombuffer(raw[name][0], dtype).reshape(feature["shape"])
+    if len({a.shape[1] for name, a in arrays.items() if name != "cells"}) > 1:
+        raise ValueError("a record's features differ in their number of nodes")
+    return arrays
+
+
+@cache
+def _example_class() -> Any:
+    """The part of `tf.Example` that holds bytes: each message has one field, or a key as well."""
+    kind = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", package="fen")
+    for message, fields in {
+        "BytesList": [("value", None, True)],
+        "Feature": [("bytes_list", "BytesList", False)],
+        "Entry": [("key", None, False), ("value", "Feature", False)],
+        "Features": [("feature", "Entry", True)],
+        "Example": [("features", "Features", False)],
+    }.items():
+        described = file.message_type.add(name=message)
+        for number, (name, inner, repeated) in enumerate(fields, start=1):
+            described.field.add(
+                name=name,
+                number=number,
+                type=kind.TYPE_MESSAGE if inner else kind.TYPE_BYTES,
+                type_name=inner and f".fen.{inner}",
+                label=kind.LABEL_REPEATED if repeated else kind.LABEL_OPTIONAL,
+            )
+    return message_factory.GetMessages([file])["fen.Example"]

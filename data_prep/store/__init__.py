@@ -1,0 +1,1 @@
+"""The Zarr format: write, read, verify."""

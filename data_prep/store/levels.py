@@ -1,0 +1,204 @@
+"""Write a level from the store's own source values; no raw file is needed."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from data_prep.meshing.site import mesh_site
+from data_prep.moments import Moments
+from data_prep.records import Mesh, Schema
+from data_prep.store import arrays, source
+from data_prep.store.arrays import Array
+from data_prep.store.manifest import Entry, Manifest, Recipe
+from data_prep.store.reading import level_group, read_mesh
+from data_prep.store.sites import Site
+from data_prep.workers import Workers
+
+log = logging.getLogger(__name__)
+
+_CHUNK_BYTES = 1_000_000
+"""A window reads one or two chunks, so small ones keep streaming cheap."""
+_MOST_FRAMES = 1024
+_MESH = {"mesh": "mesh", "location": "node"}
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """Whole chunks of a trajectory, from the source nodes to the level's."""
+
+    index: int
+    origin: Array
+    targets: list[Array]
+    """The state and, if there is any, the forcing."""
+    nodes: np.ndarray
+    frames: range
+    train_frames: int
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A trajectory of a level whose chunks are written, but which is not visible yet."""
+
+    store: str
+    schema: Schema
+    name: str
+    index: int
+    entry: Entry
+    mesh: Mesh
+    targets: list[Array]
+    observed: np.ndarray
+    is_new: bool
+
+
+def write_chunks(
+    store: str,
+    manifest: Manifest,
+    recipe: Recipe,
+    origins: dict[int, Array],
+    kept: list[Entry],
+    workers: Workers,
+) -> list[Pending]:
+    """Copy the frames beyond those of `kept`, the trajectories as the level holds them."""
+    schema, entries = manifest.schema, manifest.trajectories
+    meshes = _meshes(store, manifest, recipe, [entries[i].site for i in origins], kept, workers)
+    targets, copies = {}, []
+    for index, origin in origins.items():
+        entry = entries[index]
+        nodes = np.asarray(meshes[entry.site].source_nodes)
+        targets[index] = _plan(store, level_group(recipe.name, index), manifest, entry, len(nodes))
+        span = max(entry.chunk, targets[index][0].chunk)
+        first = kept[index].frames // span * span if index < len(kept) else 0
+        for start in range(first, entry.frames, span):
+            frames = range(start, min(start + span, entry.frames))
+            copies.append(_Copy(index, origin, targets[index], nodes, frames, entry.cuts[0]))
+
+    observed = {index: np.zeros(entries[index].frames, dtype=np.int64) for index in origins}
+    for index in origins.keys() & range(len(kept)):
+        before = arrays.read(store, f"{level_group(recipe.name, index)}/observed")
+        observed[index][: kept[index].frames] = before[: kept[index].frames]
+    moments: dict[str, Moments] = {}
+    results = workers.map(_copy, copies, f"Writing level {recipe.name}")
+    for copy, (counts, trained) in zip(copies, results, strict=True):
+        observed[copy.index][copy.frames.start : copy.frames.stop] = counts
+        site = entries[copy.index].site
+        if trained is not None:
+            moments[site] = moments[site] + trained if site in moments else trained
+    for site in moments.keys() - {entry.site for entry in kept}:
+        mean, std = moments[site].mean_and_std()
+        meshes[site] = replace(meshes[site], node_mean=mean, node_std=std)
+    return [
+        Pending(
+            store, schema, recipe.name, index, entries[index], meshes[entries[index].site],
+            targets[index], observed[index], index >= len(kept),
+        )
+        for index in origins
+    ]  # fmt: skip
+
+
+def _meshes(
+    store: str,
+    manifest: Manifest,
+    recipe: Recipe,
+    sites: list[str],
+    kept: list[Entry],
+    workers: Workers,
+) -> dict[str, Mesh]:
+    groups = {entry.site: level_group(recipe.name, i) for i, entry in enumerate(kept)}
+    meshes = {site: read_mesh(store, groups[site]) for site in set(sites) if site in groups}
+    new = [site for site in dict.fromkeys(sites) if site not in groups]
+    build = partial(_mesh, store, manifest.schema, recipe)
+    meshes |= dict(zip(new, workers.map(build, new, "Meshing"), strict=True))
+    usable = {entry.site: entry.usable for entry in manifest.trajectories}
+    lost = sum(recipe.count(usable[site]) - len(meshes[site].points) for site in new)
+    if lost:
+        log.warning("Left out %d nodes that repeat another, or that no cell can reach", lost)
+    return meshes
+
+
+def _mesh(store: str, schema: Schema, recipe: Recipe, key: str) -> Mesh:
+    site = Site.read(store, key)
+    count = recipe.count(int(site.usable.sum()))
+    return mesh_site(
+        site.domain, site.usable, site.fixed, schema, count, recipe.sampler, recipe.seed
+    )
+
+
+def _plan(store: str, group: str, manifest: Manifest, entry: Entry, nodes: int) -> list[Array]:
+    schema = manifest.schema
+    frame_bytes = nodes * len(schema.variables) * np.dtype(manifest.dtype).itemsize
+    chunk = arrays.frames_a_chunk(frame_bytes, _CHUNK_BYTES, min(4 * entry.chunk, _MOST_FRAMES))
+    coordinates = " ".join(f"node_{axis}" for axis in "xyz"[: len(schema.coordinates)])
+    return [
+        Array.plan(
+            store, f"{group}/{key}", {"time": entry.frames, "node": nodes, dim: len(names)},
+            manifest.dtype, chunk, {**_MESH, "coordinates": coordinates},
+        )
+        for key, dim, names in (
+            ("state", "feature", schema.variables), ("forcing", "forcing_field", schema.forcing)
+        )
+        if names
+    ]  # fmt: skip
+
+
+def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
+    start, stop, step = task.frames.start, task.frames.stop, task.origin.chunk
+    parts = [
+        task.origin.read(slice(first, min(first + step, stop))).take(task.nodes, axis=2)
+        for first in range(start, stop, step)
+    ]
+    values = np.concatenate(parts).transpose(0, 2, 1)
+    state, forcing = np.split(values, [task.targets[0].shape[2]], axis=2)
+    for target, own in zip(task.targets, (state, forcing), strict=False):
+        target.write(own, slice(start, stop))
+    trained = state[: max(task.train_frames - start, 0)]
+    return (~np.isnan(state)).sum(axis=(1, 2)), Moments.of(trained) if len(trained) else None
+
+
+def publish(pending: Pending) -> None:
+    """Write the small arrays and all metadata, as a UGRID data set."""
+    store, schema = pending.store, pending.schema
+    group, origin = level_group(pending.name, pending.index), f"source/{pending.index}"
+    source.write_times(store, group, arrays.read(store, f"{origin}/time"), schema)
+    arrays.write(store, f"{group}/observed", pending.observed, ("time",))
+    for target in pending.targets:
+        target.publish()
+    if pending.is_new:
+        _write_mesh(store, group, pending.mesh, schema)
+        labels = {"feature": schema.variables, "forcing_field": schema.forcing}
+        for dim, names in {**labels, "static_field": schema.static}.items():
+            if names:
+                arrays.write(store, f"{group}/{dim}", names, (dim,))
+        if schema.static:
+            static = arrays.read(store, f"{origin}/static")[pending.mesh.source_nodes]
+            arrays.write(store, f"{group}/static", static, ("node", "static_field"), **_MESH)
+    attributes = {
+        "Conventions": "CF-1.11 UGRID-1.0",
+        "trajectory": pending.entry.name,
+        "units": dict(zip(schema.variables, schema.units, strict=True)),
+        "first_val_frame": pending.entry.cuts[0],
+        "first_test_frame": pending.entry.cuts[1],
+    }
+    arrays.write_group(store, group, attributes)
+
+
+def _write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
+    dim = mesh.points.shape[1]
+    element, names = ("edge", "face", "volume")[dim - 1], [f"node_{axis}" for axis in "xyz"[:dim]]
+    role = f"{element}_node_connectivity"
+    topology = {"topology_dimension": dim, "node_coordinates": " ".join(names), role: "cells"}
+    arrays.write(store, f"{group}/mesh", np.int32(0), (), cf_role="mesh_topology", **topology)
+    arrays.write(
+        store, f"{group}/cells", mesh.cells, (element, "vertex"), cf_role=role, start_index=0
+    )
+    coordinates = np.round(schema.unproject(mesh.points), 9) if schema.projection else mesh.points
+    for axis, name in enumerate(names):
+        attributes = {"long_name": schema.coordinates[axis], "units": schema.coordinate_units[axis]}
+        if schema.projection:
+            attributes["standard_name"] = ("longitude", "latitude")[axis]
+        arrays.write(store, f"{group}/{name}", coordinates[:, axis], ("node",), **attributes)
+    arrays.write(store, f"{group}/points", mesh.points, ("node", "axis"), **_MESH)
+    arrays.write(store, f"{group}/source_node", mesh.source_nodes, ("node",), **_MESH)
+    for key in ("fixed", "node_mean", "node_std"):
+        arrays.write(store, f"{group}/{key}", getattr(mesh, key), ("node", "feature"), **_MESH)

@@ -1,0 +1,124 @@
+"""Open a store for training. Values are read when they are sliced, through a bounded cache."""
+
+import threading
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from data_prep import splits
+from data_prep.digest import digest
+from data_prep.errors import require
+from data_prep.records import Frames, Level, Mesh, Trajectory
+from data_prep.sources import absolute
+from data_prep.store import arrays, files
+from data_prep.store.arrays import Array
+from data_prep.store.manifest import Manifest, read_manifest
+
+CACHE_BYTES = 512_000_000
+
+
+class ChunkCache:
+    """The chunks that were used last. A copy in another process starts empty."""
+
+    def __init__(self) -> None:
+        self._chunks: OrderedDict[tuple[str, int], np.ndarray] = OrderedDict()
+        self._lock = threading.Lock()
+        self.size = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChunkCache, ()
+
+    def get(self, array: Array, number: int) -> np.ndarray:
+        key = array.path, number
+        with self._lock:
+            if key not in self._chunks:
+                start = number * array.chunk
+                self._chunks[key] = array.read(slice(start, start + array.chunk))
+                self.size += self._chunks[key].nbytes
+            self._chunks.move_to_end(key)
+            while self.size > CACHE_BYTES and len(self._chunks) > 1:
+                self.size -= self._chunks.popitem(last=False)[1].nbytes
+            return self._chunks[key]
+
+
+class StoredFrames:
+    """An array (frame, node, feature) in a store."""
+
+    def __init__(self, array: Array, frames: int, cache: ChunkCache) -> None:
+        self._array, self._cache = array, cache
+        self.shape = (frames, *array.shape[1:])
+        self.dtype = np.dtype(array.metadata["data_type"])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, frames: slice) -> np.ndarray:
+        start, stop, step = frames.indices(len(self))
+        size = self._array.chunk
+        parts = [
+            self._cache.get(self._array, first // size)[max(start - first, 0) : stop - first]
+            for first in range(start - start % size, stop, size)
+        ]
+        return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *parts])[::step]
+
+
+def open_level(store: str, name: str) -> Level:
+    store = absolute(store).rstrip("/")
+    manifest = read_manifest(store)
+    require(
+        name in manifest.levels,
+        f"The store {store} has no level {name}, only {', '.join(manifest.levels)}.",
+    )
+    entries = manifest.trajectories
+    first = {entry.site: index for index, entry in reversed(list(enumerate(entries)))}
+    cache = ChunkCache()
+    # On object storage, the time goes into waiting for many small reads.
+    with ThreadPoolExecutor(1 if files.is_local(store) else 16) as pool:
+        groups = [level_group(name, index) for index in first.values()]
+        meshes = dict(zip(first, pool.map(partial(read_mesh, store), groups), strict=True))
+        read = partial(_trajectory, store, manifest, name, meshes, cache)
+        trajectories = list(pool.map(read, range(len(entries))))
+    mesh = trajectories[0].mesh
+    fingerprint = digest(manifest.identity, name, mesh.points, mesh.cells, mesh.fixed)
+    return Level(store, name, fingerprint, manifest.schema, manifest.statistics, trajectories)
+
+
+def level_group(name: str, index: int) -> str:
+    return f"levels/{name}/{index}"
+
+
+def read_mesh(store: str, group: str) -> Mesh:
+    keys = ("points", "cells", "fixed", "node_mean", "node_std", "source_node")
+    return Mesh(*(arrays.read(store, f"{group}/{key}") for key in keys))
+
+
+def _trajectory(
+    store: str,
+    manifest: Manifest,
+    name: str,
+    meshes: dict[str, Mesh],
+    cache: ChunkCache,
+    index: int,
+) -> Trajectory:
+    entry, schema, group = manifest.trajectories[index], manifest.schema, level_group(name, index)
+    mesh = meshes[entry.site]
+
+    def frames(key: str, columns: tuple[str, ...]) -> Frames:
+        if not columns:
+            return np.empty((entry.frames, len(mesh.points), 0), manifest.dtype)
+        return StoredFrames(Array.open(store, f"{group}/{key}"), entry.frames, cache)
+
+    static = np.empty((len(mesh.points), 0))
+    return Trajectory(
+        name=entry.name,
+        mesh=mesh,
+        times=arrays.read(store, f"{group}/time")[: entry.frames],
+        splits=splits.ranges(entry.cuts),
+        static=arrays.read(store, f"{group}/static") if schema.static else static,
+        values=frames("state", schema.variables),
+        forcing=frames("forcing", schema.forcing),
+        observed=arrays.read(store, f"{group}/observed")[: entry.frames],
+    )
