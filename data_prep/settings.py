@@ -146,6 +146,20 @@ class DaskSettings:
         require((self.workers or 0) >= 0, f"dask.workers={self.workers} must not be negative.")
 
 
+@dataclass
+class DescribeSettings:
+    """What `describe` does besides its summary."""
+
+    plot: str | None = None
+    """A PNG, SVG or PDF file in which to draw the store's meshes."""
+
+    def __post_init__(self) -> None:
+        require(
+            self.plot is None or self.plot.lower().endswith((".png", ".svg", ".pdf")),
+            f"describe.plot={self.plot} must end in .png, .svg or .pdf.",
+        )
+
+
 def _is_codec(name: str) -> bool:
     try:
         codecs.lookup(name)

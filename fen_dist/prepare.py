@@ -17,9 +17,10 @@ from fen_dist.runs.locations import located_settings
 def prepare(arguments: Sequence[str]) -> None:
     settings = located_settings(arguments)
 
-    from data_prep import pipeline
+    from data_prep import pipeline, summary
 
     level = pipeline.prepare(settings.data, settings.dask, append=True, min_frames=0)
+    print(summary.summarise(level.store), end="\n\n")
     print(f"{level.store} is ready, with the mesh {level.name}.")
 
 
