@@ -15,23 +15,21 @@ COUNT, ABSOLUTE, SQUARED, STANDARDISED = range(4)
 
 
 class Errors:
-    """Errors by step and feature, and by trajectory and feature. Missing targets do not count."""
+    """Errors by step and feature, and by window and feature. Missing targets do not count."""
 
-    def __init__(self, steps: int, trajectories: int, features: int) -> None:
-        self.sums = np.zeros((4, steps + trajectories, features))
-        self.by_step, self.by_trajectory = self.sums[:, :steps], self.sums[:, steps:]
+    def __init__(self, steps: int, windows: int, features: int) -> None:
+        self.sums = np.zeros((4, steps + windows, features))
+        self.by_step, self.by_window = self.sums[:, :steps], self.sums[:, steps:]
 
-    def add(
-        self, values: Tensor, inputs: Inputs, targets: Targets, trajectories: Sequence[int]
-    ) -> None:
-        """Count a forecast (step, feature, node), whose windows come from `trajectories`."""
+    def add(self, values: Tensor, inputs: Inputs, targets: Targets, windows: Sequence[int]) -> None:
+        """Count a forecast (step, feature, node) of the windows with these numbers."""
         standardised = (values - targets.values).abs().where(targets.observed, 0).double()
         absolute = standardised * targets.unit
         terms = torch.stack([targets.observed, absolute, absolute.square(), standardised])
         by_window = torch.stack([x.sum(dim=-1) for x in terms.split(list(inputs.sizes), dim=-1)])
-        for trajectory, sums in zip(trajectories, by_window.cpu().numpy(), strict=True):
+        for window, sums in zip(windows, by_window.cpu().numpy(), strict=True):
             self.by_step += sums
-            self.by_trajectory[:, trajectory] += sums.sum(axis=1)
+            self.by_window[:, window] += sums.sum(axis=1)
 
     def by_feature(self, kind: int = ABSOLUTE) -> np.ndarray:
         """(feature,): the mean of one kind of error; NaN for a feature that was never observed."""
@@ -47,18 +45,27 @@ class Errors:
         errors = self.by_feature(ABSOLUTE if data_units else STANDARDISED)
         return float(np.nansum(errors * feature_weights))
 
-    def summary(self, features: Sequence[str], trajectories: Sequence[str] = ()) -> dict[str, Any]:
+    def summary(self, features: Sequence[str]) -> dict[str, Any]:
         """The MAE, whole and broken down, as JSON; None stands where nothing was observed."""
-        by_trajectory = zip(trajectories, _totals(self.by_trajectory), strict=False)
+
+        def named(values: np.ndarray) -> dict[str, Any]:
+            return dict(zip(features, _numbers(values), strict=True))
+
         return {
             "mae": self.mae,
-            "mae_by_feature": dict(zip(features, _numbers(self.by_feature()), strict=True)),
-            "rmse_by_feature": dict(
-                zip(features, _numbers(np.sqrt(self.by_feature(SQUARED))), strict=True)
-            ),
+            "mae_by_feature": named(self.by_feature()),
+            "rmse_by_feature": named(np.sqrt(self.by_feature(SQUARED))),
             "mae_by_step": _totals(self.by_step),
-            "mae_by_trajectory": {name: mae for name, mae in by_trajectory if mae is not None},
+            "mae_by_feature_and_step": named(_mean(self.by_step, ABSOLUTE).T),
+            "rmse_by_feature_and_step": named(np.sqrt(_mean(self.by_step, SQUARED)).T),
         }
+
+    def mae_by(self, labels: Sequence[str]) -> dict[str, float | None]:
+        """The MAE of the windows that share a label, given one label for each window."""
+        groups = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+        sums = np.zeros((4, len(groups), self.sums.shape[2]))
+        np.add.at(sums, (slice(None), [groups[label] for label in labels]), self.by_window)
+        return dict(zip(groups, _totals(sums), strict=True))
 
 
 def _mean(sums: np.ndarray, kind: int) -> np.ndarray:
@@ -70,5 +77,5 @@ def _totals(sums: np.ndarray) -> list[float | None]:
     return _numbers(np.where(sums[COUNT].any(axis=-1), totals, np.nan))
 
 
-def _numbers(values: np.ndarray) -> list[float | None]:
-    return [None if np.isnan(value) else float(value) for value in values]
+def _numbers(values: np.ndarray) -> list[Any]:
+    return list(np.where(np.isnan(values), None, values).tolist())  # type: ignore[call-overload]

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fen_dist.command import run_command
+from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.locations import located_settings
 
 
@@ -24,10 +25,16 @@ def train(arguments: Sequence[str]) -> dict[str, Any]:
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.distributed.launch import launch
     from fen_dist.reporting.tables import print_closing_table
+    from fen_dist.reporting.wandb_log import require_key
 
+    require_key(settings.wandb)
     metrics = launch(settings)
     print_closing_table(settings.model.name, metrics)
-    print(f"The model and its scores are in {settings.run.dir}")
+
+    from fen_dist.runs.report import write_report
+
+    write_report(RunFolder(str(settings.run.dir)), settings.model.terms)
+    print(f"The model, its scores and report.html are in {settings.run.dir}")
     return metrics
 
 

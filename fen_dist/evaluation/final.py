@@ -1,13 +1,14 @@
-"""The scores that close a run: the content of `metrics.json`."""
+"""A model's scores beside the references': the content of `metrics.json`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from data_prep.records import Level
-from fen_dist.evaluation.references import DampedPersistence, persistence
+from fen_dist.evaluation.references import DampedPersistence
 from fen_dist.models.base import Model
+from fen_dist.training.persistence import Persistence
 from fen_dist.training.ranks import Ranks
-from fen_dist.training.scoring import Forecaster, score
+from fen_dist.training.scoring import Forecaster, Score, score
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
@@ -21,26 +22,31 @@ def final_metrics(
     splits: Sequence[str] = ("val", "test"),
 ) -> dict[str, Any]:
     """Score the model and the references on every window of each split. Every rank must call it."""
-    forecasters: dict[str, Forecaster] = {
+    forecasters = with_references(model, Windows.of_split(level, "train", horizon), loader)
+    windows = {split: Windows.of_split(level, split, horizon) for split in splits}
+    return {k: summarise(score(forecasters, x, loader, ranks), x) for k, x in windows.items()}
+
+
+def with_references(model: Model, train: Windows, loader: Loader) -> dict[str, Forecaster]:
+    return {
         "model": model.eval(),
-        "persistence": persistence,
-        "damped_persistence": DampedPersistence.fit(
-            Windows.of_split(level, "train", horizon), loader
-        ),
+        "persistence": Persistence(loader.scaling),
+        "damped_persistence": DampedPersistence.fit(train, loader),
     }
-    features, names = level.schema.variables, [t.name for t in level.trajectories]
-    metrics = {}
-    for split in splits:
-        windows = Windows.of_split(level, split, horizon)
-        scores = score(forecasters, windows, loader, ranks)
-        own = scores.pop("model")
-        metrics[split] = {
-            **own.errors.summary(features, names),
-            **{f"{name}_mae": reference.errors.mae for name, reference in scores.items()},
-            "nfe": own.nfe,
-            "windows": own.windows,
-            "diverged": own.diverged,
-            "skipped_windows": dict(windows.skipped),
-            "references": {name: x.errors.summary(features, names) for name, x in scores.items()},
-        }
-    return metrics
+
+
+def summarise(scores: Mapping[str, Score], windows: Windows) -> dict[str, Any]:
+    """Turn the scores of the "model" and of its references into JSON."""
+    level, own = windows.level, scores["model"]
+    trajectories = [level.trajectories[number].name for number in windows.starts[:, 0]]
+    references = {k: x.errors.summary(level.schema.variables) for k, x in scores.items()}
+    return {
+        **references.pop("model"),
+        **{f"{name}_mae": reference["mae"] for name, reference in references.items()},
+        "nfe": own.nfe,
+        "windows": own.windows,
+        "diverged": own.diverged,
+        "skipped_windows": dict(windows.skipped),
+        "mae_by_trajectory": own.errors.mae_by(trajectories),
+        "references": references,
+    }

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from fen_dist.batch import Forecast, Inputs
+from fen_dist.batch import Forecast, Inputs, Targets
+from fen_dist.training.step import CELLS_IN_A_SOLVE
 from fen_dist.windows.loader import Loader
+from fen_dist.windows.order import micro_batches
 from fen_dist.windows.splits import Windows
 
 FITTING_WINDOWS = 512
+FITTING_CELLS = 1_000_000
 
 
-def persistence(inputs: Inputs) -> Forecast:
-    """Repeat the start frame."""
-    return Forecast(inputs.state.expand(inputs.lead_times.shape[1], -1, -1))
+def fitting_batches(train: Windows, loader: Loader) -> Iterator[tuple[Inputs, Targets]]:
+    """Evenly spread training windows: enough to fit a few coefficients, however large the data."""
+    some = train.spaced(int(np.clip(FITTING_CELLS // train.cells.mean(), 16, FITTING_WINDOWS)))
+    trajectories = train.level.trajectories
+    for batch in micro_batches(some.cells, CELLS_IN_A_SOLVE[loader.device.type]):
+        starts = some.starts[batch]
+        yield loader.batch([loader.window(trajectories[n], i, some.horizon) for n, i in starts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +36,9 @@ class DampedPersistence:
 
     @classmethod
     def fit(cls, train: Windows, loader: Loader) -> DampedPersistence:
-        """Find each lead step's factor by least squares, on evenly spread training windows."""
+        """Find each lead step's factor by least squares."""
         products, squares = np.zeros((2, train.horizon))
-        for number, frame in train.spaced(FITTING_WINDOWS).starts:
-            example = loader.window(train.level.trajectories[number], frame, train.horizon)
-            inputs, targets = loader.batch([example])
+        for inputs, targets in fitting_batches(train, loader):
             before = (inputs.state - inputs.node_mean) * targets.observed
             after = targets.values - inputs.node_mean
             products += (before * after).sum(dim=(1, 2), dtype=torch.float64).cpu().numpy()

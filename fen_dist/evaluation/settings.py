@@ -1,8 +1,33 @@
 """The `evaluate.*` keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+
+from data_prep.errors import require
 
 
 @dataclass(frozen=True)
 class EvaluateSettings:
-    """The experiments."""
+    """The experiments. The run's own mesh and horizon are always scored."""
+
+    nodes: list[int | float] = field(default_factory=list)
+    """Other meshes to score on, without retraining: node counts, or shares such as 1.0."""
+    horizon: int | None = None
+    """Another number of steps to score, on the run's own mesh."""
+    split: Literal["test", "val", "train"] = "test"
+    """The windows to score."""
+    windows: int | None = None
+    """Score only this many evenly spread windows. Default: all."""
+    runs: list[str] = field(default_factory=list)
+    """Run folders or globs to compare in one table, with the mean and spread over seeds. The
+    table goes to `run.dir`, by default the folder that holds the first run."""
+
+    def __post_init__(self) -> None:
+        for key in ("horizon", "windows"):
+            value = getattr(self, key)
+            require(value is None or value > 0, f"evaluate.{key} must be above 0, not {value}.")
+        for nodes in self.nodes:
+            require(
+                0 < nodes <= 1 if isinstance(nodes, float) else nodes >= 2,
+                f"evaluate.nodes holds {nodes}. Give counts from 2, or shares in (0, 1].",
+            )

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fen_dist.batch import Forecast, Inputs
+from fen_dist.forecasting.divergence import attempt
 from fen_dist.metrics import Errors
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.training.persistence import Persistence
 from fen_dist.training.ranks import Ranks
 from fen_dist.training.step import CELLS_IN_A_SOLVE
-from fen_dist.windows.loader import Loader
+from fen_dist.windows.loader import Example, Loader
 from fen_dist.windows.order import micro_batches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
 Forecaster = Callable[[Inputs], Forecast]
+
+SECONDS_BETWEEN_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -40,32 +44,22 @@ def score(
 ) -> dict[str, Score]:
     """Score each forecaster on each window once, in fp32. Every rank must call it."""
     trajectories = windows.level.trajectories
-    shape = windows.horizon, len(trajectories), len(windows.level.schema.variables)
+    shape = windows.horizon, len(windows), len(windows.level.schema.variables)
     errors = {name: Errors(*shape) for name in forecasters}
     counts = {name: np.zeros(2) for name in forecasters}
 
-    mine = windows[ranks.rank :: ranks.size]
+    numbers = np.arange(ranks.rank, len(windows), ranks.size)
+    mine = windows[numbers]
     heard = time.monotonic()
     for solve in micro_batches(mine.cells, CELLS_IN_A_SOLVE[ranks.device.type]):
         starts = mine.starts[solve]
         examples = [loader.window(trajectories[n], frame, mine.horizon) for n, frame in starts]
         inputs, targets = loader.batch(examples)
         for name, forecaster in forecasters.items():
-            forecasts = [_attempt(forecaster, inputs)]
-            if forecasts[0] is None and len(solve) > 1:
-                forecasts = [_attempt(forecaster, loader.inputs([x])) for x in examples]
-            states = inputs.state.split(
-                list(inputs.sizes) if len(forecasts) > 1 else sum(inputs.sizes), -1
-            )
-            values = [
-                state.expand(mine.horizon, -1, -1) if forecast is None else forecast.values
-                for forecast, state in zip(forecasts, states, strict=True)
-            ]
-            errors[name].add(torch.cat(values, dim=-1), inputs, targets, starts[:, 0].tolist())
-            for forecast in forecasts:
-                each = (0, 1) if forecast is None else (forecast.evaluations, 0)
-                counts[name] += np.multiply(each, len(solve) // len(forecasts))
-        if ranks.leads and time.monotonic() - heard > 8:
+            values, count = _forecast_all(forecaster, inputs, examples, loader)
+            errors[name].add(values, inputs, targets, numbers[solve].tolist())
+            counts[name] += count
+        if ranks.leads and time.monotonic() - heard > SECONDS_BETWEEN_LINES:
             log.info(
                 "Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows)
             )
@@ -80,9 +74,14 @@ def score(
     return scores
 
 
-def _attempt(forecaster: Forecaster, inputs: Inputs) -> Forecast | None:
-    try:
-        forecast = forecaster(inputs)
-    except SolverFailure:
-        return None
-    return forecast if forecast.values.isfinite().all() else None
+def _forecast_all(
+    forecaster: Forecaster, inputs: Inputs, examples: Sequence[Example], loader: Loader
+) -> tuple[Tensor, np.ndarray]:
+    """Return the values, and the windows' sums of evaluations and of divergences."""
+    if (forecast := attempt(forecaster, inputs)) is not None:
+        return forecast.values, np.array([forecast.evaluations * len(examples), 0])
+    if len(examples) == 1:
+        return Persistence(loader.scaling)(inputs).values, np.array([0, 1])
+    alone = [_forecast_all(forecaster, loader.inputs([x]), [x], loader) for x in examples]
+    values, counts = zip(*alone, strict=True)
+    return torch.cat(values, dim=-1), np.sum(counts, axis=0)

@@ -1,0 +1,72 @@
+"""Forecast with the model of `run.dir`, or a model file, into `forecast.output`.
+
+It starts from the run's store, or from raw files. With no arguments it takes the run that
+`python -m fen_dist.train` made.
+
+Examples:
+  python -m fen_dist.forecast run.dir=runs/currents forecast.steps=20 forecast.output=out.nc
+  python -m fen_dist.forecast forecast.model=model.safetensors forecast.source=newest/
+  python -m fen_dist.forecast run.dir=runs/currents forecast.start=2002-11-02 \\
+      forecast.times=[0.5,1,2002-11-09] forecast.at=source forecast.output=out.zarr
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from data_prep.errors import require
+from fen_dist.command import run_command
+from fen_dist.runs.locations import absolute
+from fen_dist.runs.trained import Request
+from fen_dist.training.events import TrainingFailed
+
+
+def forecast(arguments: Sequence[str]) -> None:
+    request = Request.of(arguments)
+    settings, wanted = request.settings, request.settings.forecast
+    source = wanted.source or (settings.data.source if wanted.model else None)
+    require(
+        not wanted.model or source or settings.run.dir or settings.data.store,
+        "A model file holds no frames to start from. Set forecast.source to raw files, or "
+        "data.store to a store.",
+    )
+    folder = None if wanted.model and not settings.run.dir else request.folder()
+    default = folder / "forecast.nc" if folder else "forecast.nc"
+    output = absolute("forecast.output", wanted.output or default)
+    for name in [source] if isinstance(source, str) else source or ():
+        require(
+            absolute("forecast.source", name, output=False) != output,
+            f"forecast.output={output} would replace its own source. Choose another name.",
+        )
+
+    # Imported only now, so that --help and a mistyped key answer at once.
+    from fen_dist.forecasting.forecaster import Forecaster
+    from fen_dist.solver.integrate import SolverFailure
+
+    forecaster = Forecaster(request.load(wanted.model or str(folder and folder.url)))
+    data: Any = source
+    if not source:
+        stored = request.data(folder) if folder else settings.data
+        data = request.level(stored, forecaster.saved, wanted.nodes)
+    try:
+        result = forecaster.forecast(
+            data,
+            start=wanted.start,
+            steps=wanted.steps,
+            times=wanted.times,
+            at=wanted.at,
+            nodes=wanted.nodes if source else None,
+            trajectory=wanted.trajectory,
+        )
+    except SolverFailure as failure:
+        raise TrainingFailed(str(failure)) from None
+    forecaster.write(result, output)
+    print(f"The forecast is in {output}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_command("forecast", __doc__, ["run", "forecast"], forecast, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

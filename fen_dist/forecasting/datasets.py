@@ -1,0 +1,112 @@
+"""Forecasts and learned dynamics as CF data sets, in the data's own names, units and calendar."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from data_prep.domain import Axis, Domain
+from data_prep.records import Mesh, Schema
+from fen_dist.forecasting.dynamics import Dynamics
+
+SOURCE = "fen_dist"
+TOPOLOGY, CELLS, STATION = "mesh_topology", "mesh_cells", "station"
+REFERENCE_TIME, PERIOD = "forecast_reference_time", "forecast_period"
+
+
+def domain_of(
+    coordinates: np.ndarray,
+    schema: Schema,
+    cells: np.ndarray | None = None,
+    labels: tuple[str, ...] | None = None,
+) -> Domain:
+    """Points (node, space) in the data's own coordinates."""
+    named = zip(schema.coordinates, coordinates.T, schema.coordinate_units, strict=True)
+    axes = tuple(Axis(name, ("node",), values, units) for name, values, units in named)
+    geographic = schema.projection is not None
+    return Domain(
+        "stations" if cells is None else "mesh", ("node",), axes, geographic, cells, labels
+    )
+
+
+def mesh_domain(mesh: Mesh, schema: Schema, labels: tuple[str, ...] | None = None) -> Domain:
+    coordinates = schema.unproject(mesh.points).round(9) if schema.projection else mesh.points
+    return domain_of(coordinates, schema, mesh.cells, labels)
+
+
+def forecast_dataset(
+    values: np.ndarray, times: np.ndarray, start: float, domain: Domain, schema: Schema
+) -> xr.Dataset:
+    """`values` is (time, node, feature)."""
+    dataset, on_mesh = _located(domain, start, schema)
+    time = schema.time_name
+    dataset.coords[time] = _time_variable((time,), times, "time", schema)
+    units = "days" if schema.calendar else schema.time_units
+    dataset.coords[PERIOD] = time, times - start, _attributes(standard_name=PERIOD, units=units)
+    vectors = {part: vector for vector, parts in schema.vectors.items() for part in parts}
+    for feature, (name, units) in enumerate(zip(schema.variables, schema.units, strict=True)):
+        field = values[..., feature].reshape(len(times), *domain.shape)
+        attributes = _attributes(long_name=name, units=units, vector=vectors.get(name), **on_mesh)
+        dataset[name] = (time, *domain.dims), field, attributes
+    return dataset
+
+
+def dynamics_dataset(dynamics: Dynamics, schema: Schema, mesh: Mesh, time: float) -> xr.Dataset:
+    dataset, on_mesh = _located(mesh_domain(mesh, schema), time, schema)
+    dataset.coords.update({"feature": list(schema.variables), "term": list(dynamics.rates)})
+    dataset.coords["rate_units"] = "feature", dynamics.rate_units
+    rates = np.stack([rate.T for rate in dynamics.rates.values()])
+    described = {"long_name": "each term's part of du/dt", **on_mesh}
+    dataset["rate"] = ("term", "feature", "node"), rates, described
+    if dynamics.velocity is not None and dynamics.divergence is not None:
+        directions = ["east", "north"] if schema.projection else list(schema.coordinates)
+        dataset.coords["direction"] = directions
+        dataset["velocity"] = (
+            ("feature", "direction", "node"),
+            dynamics.velocity.transpose(1, 2, 0),
+            {"units": dynamics.velocity_units, **on_mesh},
+        )
+        described = {"units": dynamics.divergence_units, **on_mesh}
+        dataset["divergence"] = ("feature", "node"), dynamics.divergence.T, described
+    return dataset
+
+
+def _located(domain: Domain, start: float, schema: Schema) -> tuple[xr.Dataset, dict[str, str]]:
+    """Return the coordinates, and the attributes that tie a field to their mesh."""
+    dataset = xr.Dataset(attrs={"Conventions": "CF-1.11", "source": SOURCE})
+    dataset.coords[REFERENCE_TIME] = _time_variable((), np.array(start), REFERENCE_TIME, schema)
+    for number, axis in enumerate(domain.axes):
+        standard = ("longitude", "latitude")[number] if domain.geographic else None
+        units = ("degrees_east", "degrees_north")[number] if domain.geographic else axis.units
+        attributes = _attributes(standard_name=standard, units=units)
+        dataset.coords[axis.name] = xr.Variable(
+            axis.dims, axis.values, attributes, encoding={"_FillValue": None}
+        )
+    if domain.labels:
+        dataset.coords[STATION] = domain.dims, list(domain.labels)
+    if domain.cells is None:
+        return dataset, {}
+
+    element = ("edge", "face", "volume")[len(domain.axes) - 1]
+    role = f"{element}_node_connectivity"
+    dataset.coords[CELLS] = (element, "vertex"), domain.cells, {"cf_role": role, "start_index": 0}
+    dataset.coords[TOPOLOGY] = (), np.int32(0), {
+        "cf_role": "mesh_topology",
+        "topology_dimension": len(domain.axes),
+        "node_coordinates": " ".join(domain.names),
+        role: CELLS,
+    }  # fmt: skip
+    dataset.attrs["Conventions"] += " UGRID-1.0"
+    return dataset, {"mesh": TOPOLOGY, "location": "node"}
+
+
+def _time_variable(dims: tuple[str, ...], times: np.ndarray, kind: str, schema: Schema) -> Any:
+    dates = schema.to_dates(times.ravel()).reshape(times.shape)
+    if schema.calendar:
+        return xr.Variable(dims, dates, {"standard_name": kind}, {"calendar": schema.calendar})
+    attributes = _attributes(standard_name=kind, units=schema.time_units)
+    return xr.Variable(dims, dates, attributes, {"_FillValue": None})
+
+
+def _attributes(**attributes: str | None) -> dict[str, str]:
+    return {key: value for key, value in attributes.items() if value}

@@ -1,0 +1,83 @@
+"""What a FEN has learned, in physical units: its velocity field and the terms of du/dt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from data_prep.calendars import DAY
+from data_prep.projection import EARTH_RADIUS
+from data_prep.records import Mesh, Schema
+from fen_dist.batch import Inputs
+from fen_dist.fem.assembly import node_sum
+from fen_dist.models.base import Model
+from fen_dist.models.fen import FEN
+from fen_dist.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """At the start frame of one window. Cell values are averaged to the nodes by their mass."""
+
+    rates: dict[str, np.ndarray]
+    """Each term's part of du/dt (node, feature)."""
+    rate_units: list[str]
+    velocity: np.ndarray | None
+    """(node, feature, space); eastward and northward on a globe. None without transport."""
+    velocity_units: str
+    divergence: np.ndarray | None
+    """(node, feature)"""
+    divergence_units: str
+
+    @classmethod
+    @torch.no_grad()
+    def of(
+        cls, model: Model, inputs: Inputs, scaling: Scaling, schema: Schema, mesh: Mesh
+    ) -> Dynamics | None:
+        """None for a model that is not made of PDE terms."""
+        if not isinstance(model, FEN):
+            return None
+        t, u, geometry = inputs.state.new_zeros(()), inputs.state, inputs.mesh
+        unit = scaling.moments(inputs.start)[1][0] / scaling.time_step
+        rates = {k: x.T.cpu().numpy() * unit for k, x in model.term_rates(inputs, t, u).items()}
+
+        velocity = divergence = None
+        if (in_cells := model.velocity(inputs, t, u)) is not None:
+            to_nodes = node_sum(geometry)
+            at_nodes = to_nodes(in_cells.flatten(0, 1)[:, None])
+            jacobian = geometry.gradient(geometry.gather(at_nodes)).unflatten(0, (len(u), -1))
+            spreading = to_nodes(torch.einsum("fssc->fc", jacobian)[:, None])
+            divergence = spreading.T.cpu().numpy() / scaling.time_step
+            velocity = at_nodes.T.unflatten(1, (len(u), -1)).cpu().numpy().astype(np.float64)
+            velocity *= scaling.radius / scaling.time_step
+            if schema.projection:
+                velocity = _on_the_globe(velocity, mesh, schema)
+            if schema.calendar:
+                velocity /= DAY
+
+        time = time_unit(schema)
+        length = "m" if schema.projection else "".join(schema.coordinate_units[:1]) or "length"
+        return cls(
+            rates=rates,
+            rate_units=[f"{units or 1} / {time}" for units in schema.units],
+            velocity=velocity,
+            velocity_units=f"{length} / {'s' if schema.calendar else time}",
+            divergence=divergence,
+            divergence_units=f"1 / {time}",
+        )
+
+
+def time_unit(schema: Schema) -> str:
+    return "day" if schema.calendar else schema.time_units or "time unit"
+
+
+def _on_the_globe(velocity: np.ndarray, mesh: Mesh, schema: Schema) -> np.ndarray:
+    """Turn components in the projection's plane into eastward and northward ones."""
+    metres = 100.0
+    here = schema.unproject(mesh.points)
+    moved = np.stack([schema.unproject(mesh.points + metres * axis) for axis in np.eye(2)], axis=1)
+    jacobian = np.radians((moved - here[:, None] + 180) % 360 - 180) * EARTH_RADIUS / metres
+    jacobian[:, :, 0] *= np.cos(np.radians(here[:, 1:]))
+    return np.asarray(velocity @ jacobian)

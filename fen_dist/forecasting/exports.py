@@ -1,0 +1,143 @@
+"""A data set to NetCDF, Zarr, CSV or a ParaView series. No reader ever finds half of one."""
+
+import json
+import re
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import fsspec
+import numpy as np
+import xarray as xr
+
+from data_prep.errors import require
+from fen_dist import files
+from fen_dist.forecasting.datasets import CELLS, PERIOD, REFERENCE_TIME, SOURCE, STATION, TOPOLOGY
+from fen_dist.forecasting.settings import FORMATS
+from fen_dist.spreadsheet import as_text
+
+
+def export(dataset: xr.Dataset, url: str) -> None:
+    """Write a forecast to a path or URL, in the format that its suffix names."""
+    url = str(url).rstrip("/")
+    suffix = Path(url).suffix.lower()
+    require(suffix in FORMATS, f"{url} must end in one of {', '.join(FORMATS)}.")
+    write = {".nc": _netcdf, ".zarr": _zarr, ".csv": _csv, ".pvd": _paraview}[suffix]
+    with tempfile.TemporaryDirectory() as scratch:
+        write(dataset, url, Path(scratch))
+
+
+def _netcdf(dataset: xr.Dataset, url: str, scratch: Path) -> None:
+    _with_legal_names(dataset).to_netcdf(scratch / "file.nc", engine="netcdf4")
+    files.write(url, (scratch / "file.nc").read_bytes())
+
+
+def _zarr(dataset: xr.Dataset, url: str, scratch: Path) -> None:
+    root = f"{url}/zarr.json"
+    attributes = json.loads(files.read(root)).get("attributes", {}) if files.exists(root) else {}
+    ours = attributes.get("source") == SOURCE and attributes.get("Conventions")
+    require(
+        ours or not files.names(url),
+        f"{url} exists and is not a forecast, so it stays. Choose another forecast.output.",
+    )
+    dataset = _with_legal_names(dataset)
+    if STATION in dataset.coords:  # Zarr 3 specifies only strings of variable length.
+        dataset.coords[STATION] = dataset[STATION].astype(object)
+    dataset.to_zarr(scratch, mode="w", consolidated=False, zarr_format=3)
+
+    filesystem, path = fsspec.url_to_fs(url)
+    if url.partition("://")[0] in files.OBJECT_STORES:
+        # These cannot rename a folder. Without its root's metadata, a group does not open.
+        if ours:
+            files.remove(root)
+            filesystem.rm(path, recursive=True)
+        _copy(scratch, url)
+        return
+    new, old = (f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}{files.PARTIAL}" for _ in range(2))
+    try:
+        _copy(scratch, url.rpartition("/")[0] + "/" * ("/" in url) + new.rpartition("/")[2])
+        if filesystem.exists(path):
+            filesystem.mv(path, old, recursive=True)
+        filesystem.mv(new, path, recursive=True)
+    except BaseException:
+        if filesystem.exists(old) and not filesystem.exists(path):
+            filesystem.mv(old, path, recursive=True)
+        raise
+    finally:
+        for leftover in filter(filesystem.exists, (new, old)):
+            filesystem.rm(leftover, recursive=True)
+
+
+def _copy(folder: Path, url: str) -> None:
+    """Copy the deepest files first."""
+    for file in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda x: -len(x.parts)):
+        files.write(f"{url}/{file.relative_to(folder).as_posix()}", file.read_bytes())
+
+
+def _csv(dataset: xr.Dataset, url: str, scratch: Path) -> None:
+    """A row for each time and place."""
+    dataset = dataset.drop_vars([CELLS, TOPOLOGY], errors="ignore")
+    table = dataset.to_dataframe(next(iter(dataset.values())).dims).reset_index()
+    last = [*dataset.data_vars, REFERENCE_TIME, PERIOD]
+    first = [name for name in table if name in dataset.coords and name not in last]
+    if STATION in dataset.coords:
+        table[STATION] = table[STATION].map(as_text)
+    files.write(url, table[first + last].rename(columns=as_text).to_csv(index=False))
+
+
+def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
+    """The frames go into a folder under new names, so the old series stands until the new does."""
+    import meshio
+
+    require(
+        CELLS in dataset.coords,
+        "A .pvd series needs a mesh. Set forecast.at=mesh, or write .nc, which ParaView opens too.",
+    )
+    names = dataset[TOPOLOGY].attrs["node_coordinates"].split()
+    points = _in_3d([dataset[name].values for name in names])
+    cells = [(("line", "triangle", "tetra")[len(names) - 1], dataset[CELLS].values)]
+    fields: dict[str, list[np.ndarray]] = {}
+    for name, field in dataset.items():
+        fields.setdefault(field.attrs.get("vector", name), []).append(field.values)
+    clock = dataset[dataset[PERIOD].dims[0]]
+    times = clock if clock.dtype.kind == "f" else dataset[PERIOD]
+
+    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+    root.set(REFERENCE_TIME, str(dataset[REFERENCE_TIME].values))
+    series = ElementTree.SubElement(root, "Collection")
+    folder, mark = f"{url[:-4]}_frames", uuid.uuid4().hex[:8]
+    for frame, time in enumerate(times.values.tolist()):
+        # meshio writes names into the XML as they are.
+        data: dict[str, Any] = {
+            escape(name, {'"': "&quot;"}): _in_3d([x[frame] for x in parts])
+            if len(parts) > 1
+            else parts[0][frame]
+            for name, parts in fields.items()
+        }
+        meshio.vtu.write(scratch / "frame.vtu", meshio.Mesh(points, cells, data))
+        name = f"{mark}_{frame:06d}.vtu"
+        files.write(f"{folder}/{name}", (scratch / "frame.vtu").read_bytes())
+        relative = f"{Path(folder).name}/{name}"
+        ElementTree.SubElement(series, "DataSet", timestep=repr(time), file=relative)
+    files.write(url, ElementTree.tostring(root, "utf-8", xml_declaration=True))
+    for name in files.names(folder):
+        if re.fullmatch(r"[0-9a-f]{8}_\d{6}\.vtu", name) and not name.startswith(mark):
+            files.remove(f"{folder}/{name}")
+
+
+def _in_3d(components: list[np.ndarray]) -> np.ndarray:
+    return np.pad(np.column_stack(components), ((0, 0), (0, max(0, 3 - len(components)))))
+
+
+def _with_legal_names(dataset: xr.Dataset) -> xr.Dataset:
+    """No name may hold a slash or begin with a symbol. `long_name` keeps the true one."""
+    names: dict[Any, str] = {}
+    for name in dataset.data_vars:
+        legal = re.sub(r"^\W|[/\\\x00-\x1f]|\s$", "_", str(name))
+        while legal != name and (legal in dataset.variables or legal in names.values()):
+            legal += "_"
+        names[name] = legal
+    return dataset.rename_vars(names)

@@ -1,0 +1,183 @@
+"""Forecasts from a saved model, as xarray objects."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+
+from data_prep.domain import Domain
+from data_prep.errors import require
+from data_prep.records import Level, Schema
+from fen_dist.forecasting import times as clock
+from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset, mesh_domain
+from fen_dist.forecasting.divergence import attempt
+from fen_dist.forecasting.dynamics import Dynamics
+from fen_dist.forecasting.exports import export
+from fen_dist.forecasting.interpolation import Interpolation
+from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.forecasting.origin import Origin, choose
+from fen_dist.forecasting.places import given_places
+from fen_dist.forecasting.settings import check_nodes, check_span
+from fen_dist.models.base import Model
+from fen_dist.solver.integrate import SolverFailure
+
+log = logging.getLogger(__name__)
+
+MOST_VALUES = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    """What `fen_dist.load` returns. The arguments mean what the `forecast.*` keys do.
+
+    `data` is an `xarray.Dataset` or raw files, laid out like those that the model was trained on,
+    or an open level of a store.
+    """
+
+    saved: SavedModel
+
+    @property
+    def model(self) -> Model:
+        return self.saved.model
+
+    @property
+    def schema(self) -> Schema:
+        return self.saved.schema
+
+    @torch.no_grad()
+    def forecast(
+        self,
+        data: Any,
+        *,
+        start: Any = None,
+        steps: int | None = None,
+        times: Iterable[Any] | None = None,
+        at: Any = "mesh",
+        nodes: int | float | None = None,
+        trajectory: int | str | None = None,
+    ) -> xr.Dataset:
+        """Raises `UserError` for bad input, and `SolverFailure` if the forecast diverges."""
+        check_span(steps, times)
+        with self._origin(data, trajectory, start, nodes) as origin:
+            mesh = origin.trajectory.mesh
+            places, usable = self._places(origin, at)
+            wanted, solved = self._times(origin, steps, times)
+            rows = max(len(wanted) * places.size, len(solved) * len(mesh.points))
+            require(
+                (count := rows * len(self.schema.variables)) <= MOST_VALUES,
+                f"The forecast would hold {count:,} values; the limit is {MOST_VALUES:,}. Ask for "
+                "fewer steps or places.",
+            )
+            values = self._solve(origin, solved)[np.searchsorted(solved, wanted)]
+
+        if usable is not None:
+            to_places = Interpolation.to(mesh, self.schema.project(places.coordinates))
+            if outside := np.count_nonzero(usable & ~to_places.inside):
+                log.warning("%d place(s) lie outside the mesh; their values are missing.", outside)
+            values = to_places(values.swapaxes(0, 1)).swapaxes(0, 1)
+            values[:, ~usable] = np.nan
+        return forecast_dataset(values, wanted, origin.time, places, self.schema)
+
+    __call__ = forecast
+
+    def dynamics(
+        self,
+        data: Any,
+        *,
+        start: Any = None,
+        nodes: int | float | None = None,
+        trajectory: int | str | None = None,
+    ) -> xr.Dataset:
+        """The learned velocity, its divergence and each term of du/dt, at the start frame."""
+        saved, loader = self.saved, self.saved.loader()
+        with self._origin(data, trajectory, start, nodes) as origin:
+            now, mesh = np.array([origin.time]), origin.trajectory.mesh
+            origin.check_known(now, saved)
+            inputs = loader.inputs([loader.start(origin.trajectory, origin.start, now)])
+        dynamics = Dynamics.of(self.model, inputs, saved.scaling, self.schema, mesh)
+        require(dynamics, f"{self.model.settings.name} is not made of PDE terms; a FEN is.")
+        assert dynamics
+        return dynamics_dataset(dynamics, self.schema, mesh, origin.time)
+
+    write = staticmethod(export)
+
+    @contextmanager
+    def _origin(
+        self, data: Any, name: int | str | None, start: Any, nodes: float | None
+    ) -> Iterator[Origin]:
+        check_nodes(nodes)
+        if isinstance(data, Level):
+            require(nodes is None, "A level has its own mesh. Open another level, or omit nodes.")
+            yield Origin.in_store(self.saved, data, name, start)
+            return
+        from data_prep.raw import open_raw
+        from fen_dist.forecasting.new_data import origin_in
+
+        if isinstance(data, xr.DataArray):
+            data = data.to_dataset(name=data.name or self.schema.variables[0])
+        elif isinstance(data, str | PathLike):
+            data = str(data)
+        elif not isinstance(data, xr.Dataset):
+            data = [str(path) for path in data]
+        with open_raw(data, self.schema) as trajectories:
+            yield origin_in(self.saved, choose(trajectories, name), start, nodes)
+
+    def _places(self, origin: Origin, at: Any) -> tuple[Domain, np.ndarray | None]:
+        """Where values are wanted and, unless that is the mesh, which places are not land."""
+        if isinstance(at, str) and at == "mesh":
+            return mesh_domain(origin.trajectory.mesh, self.schema, origin.labels), None
+        if isinstance(at, str) and at == "source":
+            return origin.source()
+        places = given_places(at, self.schema)
+        return places, np.ones(places.size, bool)
+
+    def _times(
+        self, origin: Origin, steps: int | None, times: Iterable[Any] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The times that are wanted, and those that the model must pass through."""
+        step = self.saved.scaling.time_step
+
+        def frames(count: int) -> np.ndarray:
+            return clock.following(origin.trajectory.times, origin.start, count, step, self.schema)
+
+        if times is None:
+            wanted = frames(steps or self.saved.horizon)
+            return wanted, wanted
+        one = isinstance(times, str) or not np.iterable(times)
+        wanted = clock.requested([times] if one else times, origin.time, step, self.schema)
+        if not self.model.needs_even_steps:
+            return wanted, wanted
+        grid = frames(min(int(1.2 * (wanted[-1] - origin.time) / step) + 1, clock.MOST_STEPS))
+        slack = clock.SAME_TIME * step
+        chosen = np.searchsorted(grid, wanted - slack).clip(max=len(grid) - 1)
+        require(
+            np.abs(grid[chosen] - wanted).max() <= slack,
+            f"{self.model.settings.name} steps from frame to frame, every {step:g}, and cannot "
+            "forecast between frames. Ask for whole steps, or use a continuous model such as tfen.",
+        )
+        return grid[chosen], grid[: chosen[-1] + 1]
+
+    def _solve(self, origin: Origin, times: np.ndarray) -> np.ndarray:
+        """(time, node, feature), in the data's units."""
+        origin.check_known(times, self.saved)
+        span = [self.schema.format_time(time) for time in (origin.time, times[-1])]
+        log.info(
+            "Forecasting from %s to %s on %d nodes.", *span, len(origin.trajectory.mesh.points)
+        )
+        loader = self.saved.loader()
+        inputs = loader.inputs([loader.start(origin.trajectory, origin.start, times)])
+        forecast = attempt(self.model.eval(), inputs)
+        if forecast is None:
+            raise SolverFailure(
+                f"The forecast from {span[0]} to {span[1]} diverged. The model was trained on "
+                f"{self.saved.horizon} steps: ask for fewer, or train with a longer train.horizon."
+            )
+        return self.saved.scaling.restore(forecast.values.mT.cpu().numpy(), times)

@@ -1,0 +1,79 @@
+"""The continuous-time message passing network of Iakovlev, Heinonen and Lähdesmäki (2021)."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fen_dist.batch import Inputs, Shape
+from fen_dist.models.base import ContinuousModel
+from fen_dist.models.baselines.graphs import mesh_edges
+from fen_dist.models.baselines.known import Known
+from fen_dist.models.mlp import MLP
+from fen_dist.models.settings import ModelSettings
+from fen_dist.solver.rate import Part, Rate
+from fen_dist.solver.settings import SolverSettings
+
+MESSAGE = 40
+EDGES_IN_A_BLOCK = {"cpu": 16_384, "cuda": 2**20}
+
+
+class CTMPNN(ContinuousModel):
+    """du_i/dt = update(u_i, mean over the neighbours j of message(u_i, u_j - u_i, x_j - x_i)).
+
+    Both networks also read what is `Known` at node i, and its frames before the start.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        settings: ModelSettings | None = None,
+        solver: SolverSettings | None = None,
+    ) -> None:
+        super().__init__(shape, settings or ModelSettings(name="ct_mpnn"), solver)
+        s = self.settings
+        assert s.width and s.depth
+        node = sum(Known.rows(shape, s)) + self.context * shape.features
+        self.message = MLP(node + shape.space + shape.features, MESSAGE, s.width, s.depth)
+        self.update = MLP(node + MESSAGE, shape.features, s.width, s.depth)
+        # Only the rate starts at zero; messages that did too would hold back learning.
+        last = self.message.layers[-1]
+        assert isinstance(last, nn.Linear)
+        last.reset_parameters()
+
+    def bind(self, inputs: Inputs) -> Rate:
+        known, nodes = Known(inputs, self.settings), inputs.mesh.n_nodes
+        receivers, senders = mesh_edges(inputs.mesh)
+        count = math.ceil(len(senders) / EDGES_IN_A_BLOCK[senders.device.type])
+        parts = []
+        for first, last in pairwise(np.linspace(0, nodes, count + 1).astype(int).tolist()):
+            edges = (receivers >= first) & (receivers < last)
+            parts.append(self._part(known, slice(first, last), receivers[edges], senders[edges]))
+        scale = self.rate_scale(inputs)
+        return Rate(parts, lambda t, u, rates: scale * rates)
+
+    def _part(self, known: Known, block: slice, receivers: Tensor, senders: Tensor) -> Part:
+        """The rates of a block of nodes, from all the edges that end there."""
+        inputs, points = known.inputs, known.inputs.mesh.points
+        constant = torch.cat([known.constant, inputs.frames[:-1].flatten(0, 1)])
+        offsets = points[:, senders] - points[:, receivers]
+        message = self.message.bind(torch.cat([constant[:, receivers], offsets]))
+        update = self.update.bind(constant[:, block])
+        local = (receivers - block.start).expand(MESSAGE, -1)
+        degree = local[0].bincount().to(points.dtype)
+
+        def rate(t: Tensor, u: Tensor) -> Tensor:
+            node = torch.cat([u, known.varying(t)])
+            here = node.gather(1, receivers.expand(len(node), -1))
+            there = u.gather(1, senders.expand(len(u), -1))
+            messages = message(torch.cat([here, there - here[: len(u)]]))
+            mean = u.new_zeros(MESSAGE, len(degree)).scatter_add_(1, local, messages) / degree
+            rates = update(torch.cat([node[:, block], mean]))
+            return nn.functional.pad(rates, (block.start, u.shape[1] - block.stop))
+
+        activations = message.activation_bytes + update.activation_bytes
+        return Part(rate, [*message.weights, *update.weights], activations)

@@ -1,0 +1,129 @@
+"""Pictures of one window: its forecast, and the dynamics that made it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from fen_dist.evaluation.showcase import Showcase
+from fen_dist.forecasting.dynamics import Dynamics
+from fen_dist.models.base import Model
+from fen_dist.reporting.canvas import WIDTH, encode, figure, png, with_units
+from fen_dist.reporting.views import Limits, Map, view_of
+from fen_dist.windows.loader import Loader
+from fen_dist.windows.splits import Windows
+
+MOST_FEATURES = 6
+MOST_FRAMES = 13
+
+
+def forecast_picture(model: Model, loader: Loader, windows: Windows) -> bytes:
+    """A PNG of the truth, the forecast and the error at the last step of the middle window."""
+    return Maps(Showcase.of(model, loader, windows)).forecast([windows.horizon], "png")[0]
+
+
+class Maps:
+    """Each picture has a row for each feature, up to `MOST_FEATURES`."""
+
+    def __init__(self, case: Showcase) -> None:
+        self.case, self.view = case, view_of(case.mesh, case.schema)
+        self.names = case.schema.variables[:MOST_FEATURES]
+
+    def animation(self) -> tuple[list[bytes], list[str]]:
+        """JPEGs of evenly spread steps, and their labels."""
+        times, schema = self.case.times, self.case.schema
+        steps = np.unique(np.linspace(0, len(times) - 1, MOST_FRAMES).round().astype(int)).tolist()
+        labels = [f"step {step}: {schema.format_time(times[step])}" for step in steps]
+        return self.forecast(steps, "jpeg"), labels
+
+    def forecast(self, steps: list[int], kind: str) -> list[bytes]:
+        """The truth, the forecast and the error at each of `steps`, on unchanging scales."""
+        case, view = self.case, self.view
+        error = case.forecast - case.truth
+        with figure(len(self.names), 3, view.height) as (drawing, grid):
+            panels: list[tuple[Any, np.ndarray]] = []
+            for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
+                shared = _limits(case.truth[..., row]), "viridis"
+                for ax, title, values, (limits, colours) in (
+                    (axes[0], "truth", case.truth, shared),
+                    (axes[1], "forecast", case.forecast, shared),
+                    (axes[2], "forecast - truth", error, (_centred(error[1:, :, row]), "RdBu_r")),
+                ):
+                    ax.set_title(f"{name}: {title}")
+                    artist = view.draw(ax, values[-1, :, row], limits, colours)
+                    panels.append((artist, values[..., row]))
+                view.scale(panels[-2][0], list(axes[:2]), case.schema.units[row])
+                view.scale(panels[-1][0], [axes[2]], case.schema.units[row])
+                if isinstance(view, Map):
+                    view.draw_mesh(axes[2])
+
+            # Axes and text take most of the time, so they are drawn once for all steps.
+            moving = [artist for ax in grid.flat for artist in (*ax.images, *ax.lines)]
+            for artist in moving:
+                artist.set_visible(False)
+            canvas = drawing.canvas
+            assert isinstance(canvas, FigureCanvasAgg)
+            canvas.draw()
+            background, pictures = canvas.copy_from_bbox(drawing.bbox), []
+            for step in steps:
+                canvas.restore_region(background)
+                for artist, values in panels:
+                    view.update(artist, values[step])
+                for artist in moving:
+                    artist.set_visible(True)
+                    drawing.draw_artist(artist)
+                pictures.append(encode(drawing, kind))
+            return pictures
+
+    def flow(self, dynamics: Dynamics) -> bytes:
+        """The start frame, the velocity that carries it, and that velocity's divergence."""
+        assert dynamics.velocity is not None and dynamics.divergence is not None
+        view = self.view
+        with figure(len(self.names), 3, view.height) as (drawing, grid):
+            for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
+                state, velocity = self.case.forecast[0, :, row], dynamics.velocity[:, row]
+                speed = (
+                    np.linalg.norm(velocity, axis=1) if isinstance(view, Map) else velocity[:, 0]
+                )
+                divergence = dynamics.divergence[:, row]
+                for ax, (title, values, limits, colours, units) in zip(axes, (
+                    ("start frame", state, _limits(state), "viridis", self.case.schema.units[row]),
+                    ("learned velocity", speed, _limits(speed), "YlOrBr", dynamics.velocity_units),
+                    ("its divergence", divergence, _centred(divergence), "RdBu_r",
+                     dynamics.divergence_units),
+                ), strict=True):  # fmt: skip
+                    ax.set_title(f"{name}: {title}")
+                    view.scale(view.draw(ax, values, limits, colours), [ax], units)
+                if isinstance(view, Map):
+                    view.draw_arrows(axes[1], velocity)
+            return png(drawing)
+
+    def terms(self, dynamics: Dynamics) -> bytes:
+        """Each term's part of du/dt, and their sum, on one scale."""
+        view, rates = self.view, dict(dynamics.rates)
+        if len(rates) > 1:
+            rates["sum"] = np.sum(list(rates.values()), axis=0)
+        height, width = view.height * min(1, 3.3 / len(rates)), min(WIDTH, 1.2 + 3.2 * len(rates))
+        with figure(len(self.names), len(rates), height, width) as (drawing, grid):
+            for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
+                limits = _centred(np.stack([rate[:, row] for rate in rates.values()]))
+                for ax, (term, rate) in zip(axes, rates.items(), strict=True):
+                    ax.set_title(f"{name}: {term}")
+                    artist = view.draw(ax, rate[:, row], limits, "RdBu_r")
+                view.scale(artist, list(axes), with_units("du/dt", dynamics.rate_units[row]))
+            return png(drawing)
+
+
+def _limits(values: np.ndarray) -> Limits:
+    """The range of all but the most extreme values; never empty."""
+    finite = values[np.isfinite(values)]
+    low, high = np.percentile(finite, [0.2, 99.8]) if finite.size else (0.0, 0.0)
+    margin = 0 if high > low else abs(high) * 1e-3 or 1
+    return float(low - margin), float(high + margin)
+
+
+def _centred(values: np.ndarray) -> Limits:
+    reach = max(map(abs, _limits(values)))
+    return -reach, reach

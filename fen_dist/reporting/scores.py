@@ -1,0 +1,113 @@
+"""Scores as tables, for the terminal and for the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fen_dist.reporting.page import Table
+
+Scores = Mapping[str, Any]
+"""A split of `metrics.json`, or an experiment of `evaluation.json`."""
+
+DIVERGED = "A window that diverged is scored as persistence."
+
+
+def by_forecaster(name: str, scores: Scores) -> dict[str, Scores]:
+    return {name: scores, **{k.replace("_", " "): x for k, x in scores["references"].items()}}
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
+def mae_table(title: str, name: str, columns: Mapping[str, Scores]) -> Table:
+    """The model and its references, with a column for each set of windows."""
+    results = [by_forecaster(name, scores) for scores in columns.values()]
+    rows = [
+        [label, *(_relative(x[label]["mae"], x["persistence"]["mae"]) for x in results)]
+        for label in results[0]
+    ]
+    counts = {"windows": "windows", "nfe": "evaluations a window", "diverged": "diverged windows"}
+    rows += [[label, *(f"{x[k]:,.0f}" for x in columns.values())] for k, label in counts.items()]
+    diverged = any(scores["diverged"] for scores in columns.values())
+    note = "In brackets: relative to persistence." + f" {DIVERGED}" * diverged
+    return Table(title, ["", *columns], rows, note)
+
+
+def feature_table(name: str, scores: Scores, units: Sequence[str]) -> Table:
+    results = by_forecaster(name, scores)
+    rows = [
+        [feature, unit, kind.upper()]
+        + [number(x[f"{kind}_by_feature"][feature]) for x in results.values()]
+        for feature, unit in zip(scores["mae_by_feature"], units, strict=True)
+        for kind in ("mae", "rmse")
+    ]
+    return Table("Error by variable", ["", "units", "", *results], rows)
+
+
+def experiment_tables(evaluation: Mapping[str, Any]) -> dict[str, Table]:
+    """A table for each experiment that `evaluation.json` holds, under its key there."""
+    name, own, split = evaluation["model"], evaluation["forecast"], evaluation["split"]
+    title = f"MAE over {own['horizon']} steps, {split} split"
+    tables = {"forecast": mae_table(title, name, {f"{own['nodes']:,} nodes": own})}
+    if meshes := evaluation["meshes"]:
+        columns = {f"{x['nodes']:,} nodes": x for x in meshes}
+        tables["meshes"] = mae_table(f"{title}, on other meshes", name, columns)
+    if longer := evaluation["extrapolation"]:
+        title = f"MAE over {longer['horizon']} steps, {split} split"
+        tables["extrapolation"] = mae_table(title, name, {f"{longer['nodes']:,} nodes": longer})
+    return tables
+
+
+def experiments(evaluation: Mapping[str, Any]) -> list[Scores]:
+    """Each experiment of `evaluation.json`, once."""
+    found = [evaluation["forecast"], *evaluation["meshes"], evaluation["extrapolation"]]
+    return list({(x["nodes"], x["horizon"]): x for x in found if x}.values())
+
+
+def comparison_tables(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Table]:
+    """A table for each experiment, with a row for each group of evaluations."""
+    results = {label: [experiments(x) for x in runs] for label, runs in groups.items()}
+    tables = []
+    for index, first in enumerate(next(iter(results.values()))[0]):
+        rows = []
+        for label, runs in results.items():
+            seeds = [run[index] for run in runs]
+            rows.append(
+                [
+                    label,
+                    str(len(seeds)),
+                    f"{groups[label][0]['parameters']:,}",
+                    _spread([x["mae"] for x in seeds], ".4g"),
+                    _spread([x["mae"] / (x["persistence_mae"] or np.nan) for x in seeds], ".3f"),
+                    f"{np.mean([x['nfe'] for x in seeds]):.0f}",
+                    str(sum(x["diverged"] for x in seeds)),
+                ]
+            )
+        for label, x in list(by_forecaster("", first).items())[1:]:
+            ratio = x["mae"] / (first["persistence_mae"] or np.nan)
+            rows.append([label, "", "", number(x["mae"]), f"{ratio:.3f}", "", ""])
+        table = Table(
+            f"{first['horizon']} steps on {first['nodes']:,} nodes, {first['windows']} window(s)",
+            ["", "runs", "parameters", "MAE", "relative", "evaluations", "diverged"],
+            rows,
+            f"Mean ± standard deviation over seeds; relative to persistence. {DIVERGED}",
+        )
+        tables.append(table)
+    return tables
+
+
+def _relative(mae: float, persistence: float) -> str:
+    return f"{mae:.4g} ({mae / persistence:.3f})" if persistence else number(mae)
+
+
+def _spread(values: Sequence[float], form: str) -> str:
+    mean = format(np.mean(values), form)
+    return f"{mean} ± {np.std(values, ddof=1):.2g}" if len(values) > 1 else mean
+
+
+def closing_table(name: str, metrics: Mapping[str, Any]) -> Table:
+    """The table of `metrics.json`."""
+    splits = {split: metrics[split] for split in ("val", "test") if split in metrics}
+    return mae_table(f"MAE over {metrics['horizon']} steps", name, splits)

@@ -1,0 +1,85 @@
+"""Several runs in one table. Runs that differ only in their seed share a row."""
+
+import csv
+import io
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import fsspec
+
+from data_prep.errors import require
+from fen_dist import files
+from fen_dist.forecasting.model_file import FILE_NAME
+from fen_dist.reporting.page import Section, Table, render_page
+from fen_dist.reporting.scores import comparison_tables, experiments
+from fen_dist.runs.evaluating import evaluate_run
+from fen_dist.runs.folder import RunFolder
+from fen_dist.runs.locations import absolute
+from fen_dist.runs.resuming import identity
+from fen_dist.runs.trained import Request
+from fen_dist.spreadsheet import as_text
+
+log = logging.getLogger(__name__)
+
+
+def find_runs(patterns: Sequence[str]) -> list[RunFolder]:
+    urls = []
+    for pattern in patterns:
+        url = absolute("evaluate.runs", pattern)
+        filesystem, path = fsspec.url_to_fs(f"{url}/{FILE_NAME}")
+        found = [path] if filesystem.exists(path) else sorted(filesystem.glob(path))
+        require(found, f"evaluate.runs: there is no model in {pattern}. Name finished runs.")
+        urls += [filesystem.unstrip_protocol(x).removeprefix("file://") for x in found]
+    return [RunFolder(url.rpartition("/")[0]) for url in dict.fromkeys(urls)]
+
+
+def compare_runs(request: Request, runs: list[RunFolder], output: RunFolder) -> list[Table]:
+    """Evaluate each run, write `comparison.html` and `comparison.csv`, and return the tables."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    lines, first = [], None
+    for label, run in zip(_labels(runs), runs, strict=True):
+        log.info("Evaluating %s", run.url)
+        evaluation = evaluate_run(request, run)
+        windows = evaluation["data"], evaluation["forecast"]["horizon"]
+        first = first or windows
+        require(
+            windows == first,
+            f"{run.url} and {runs[0].url} differ in their data, mesh or train.horizon, so their "
+            "scores cannot be compared. To score all on one mesh, set data.store and data.nodes.",
+        )
+        groups.setdefault(label, []).append(evaluation)
+        for scores in experiments(evaluation):
+            errors = {f"{name}_mae": scores[f"{name}_mae"] for name in scores["references"]}
+            keys = ("nodes", "horizon", "windows", "mae", "nfe", "diverged")
+            names = {"run": as_text(run.url), "group": as_text(label)}
+            lines.append(names | {key: scores[key] for key in keys} | errors)
+
+    sheet = io.StringIO()
+    writer = csv.DictWriter(sheet, list(lines[0]))
+    writer.writeheader()
+    writer.writerows(lines)
+    files.write(output / "comparison.csv", sheet.getvalue())
+    tables = comparison_tables(groups)
+    summary = f"{len(runs)} runs, scored on the same windows of the {evaluation['split']} split."
+    page = render_page("Comparison", summary, [Section("Scores", tables)])
+    files.write(output / "comparison.html", page)
+    return tables
+
+
+def _labels(runs: list[RunFolder]) -> list[str]:
+    """Each run's model, and the settings in which runs of that model differ."""
+    described = []
+    for run in runs:
+        settings = run.settings()
+        require(settings, f"{run.url} has no config.yaml.")
+        assert settings
+        train, data = settings.train, settings.data
+        extras = {"train.epochs": train.epochs, "train.max_time": train.max_time}
+        described.append(identity(settings) | extras | {"data.nodes": data.nodes, "train.seed": 0})
+    labels = []
+    for own in described:
+        peers = [other for other in described if other["model.name"] == own["model.name"]]
+        differing = [f"{k}={v}" for k, v in own.items() if any(x[k] != v for x in peers)]
+        labels.append(" ".join([own["model.name"], *differing]))
+    return labels

@@ -1,0 +1,57 @@
+"""The experiments on one run, and the files that they leave in its folder."""
+
+import logging
+from typing import Any
+
+from data_prep.records import Level
+from fen_dist.evaluation.experiments import experiment
+from fen_dist.evaluation.showcase import Showcase
+from fen_dist.forecasting.datasets import dynamics_dataset
+from fen_dist.forecasting.exports import export
+from fen_dist.runs.folder import RunFolder
+from fen_dist.runs.report import EVALUATION, model_checksum, write_page
+from fen_dist.runs.trained import Request
+from fen_dist.windows.splits import Windows
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_run(request: Request, folder: RunFolder) -> dict[str, Any]:
+    """Write `evaluation.json`, `dynamics.nc` and `report.html`; return the first's content."""
+    wanted, saved = request.settings.evaluate, request.load(folder.url)
+    data = request.data(folder)
+    level = request.level(data, saved)
+    if level.fingerprint != folder.read_json("data.json")["fingerprint"]:
+        log.warning("This is not the data or the mesh that %s was trained on.", folder.url)
+
+    def windows(level: Level, horizon: int = saved.horizon) -> Windows:
+        return Windows.of_split(level, wanted.split, horizon).spaced(wanted.windows)
+
+    # All windows are found first, so that a mistake is told before any long work.
+    own, longer = windows(level), windows(level, wanted.horizon or saved.horizon)
+    meshes = [windows(request.level(data, saved, nodes)) for nodes in wanted.nodes]
+    results: dict[tuple[str, int], dict[str, Any]] = {}
+
+    def scored(windows: Windows) -> dict[str, Any]:
+        key = windows.level.name, windows.horizon
+        if key not in results:
+            results[key] = experiment(saved, windows)
+        return results[key]
+
+    evaluation = {
+        "model": saved.model.settings.name,
+        "model_sha256": model_checksum(folder),
+        "parameters": sum(p.numel() for p in saved.model.parameters()),
+        "data": level.fingerprint,
+        "split": wanted.split,
+        "forecast": scored(own),
+        "meshes": [scored(x) for x in meshes],
+        "extrapolation": scored(longer) if wanted.horizon else None,
+    }
+    folder.write_json(EVALUATION, evaluation)
+    case = Showcase.of(saved.model, saved.loader(), own)
+    if case.dynamics:
+        arrays = dynamics_dataset(case.dynamics, case.schema, case.mesh, case.times[0])
+        export(arrays, folder / "dynamics.nc")
+    write_page(folder, case, evaluation)
+    return evaluation
