@@ -61,6 +61,6 @@ def planned(arguments, workers=1):
     from fen_dist.runs.plan import make_plan, prepare_level
 
     settings = located_settings(arguments)
-    plan = make_plan(settings, prepare_level(settings), Hardware(), workers)
+    plan = make_plan(settings, prepare_level(settings), Hardware.here("cpu"), workers)
     plan.record()
     return plan
