@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from data_prep.store.reading import open_level
-
-from data_prep.records import Level
 from fen_dist.evaluation.final import final_metrics
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
+from fen_dist.models.base import Model
 from fen_dist.runs.assembly import new_model
 from fen_dist.runs.folder import HistoryWriter
 from fen_dist.runs.plan import Plan
+from fen_dist.runs.tracking import picture, tracked
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
 from fen_dist.training.loop import Training
 from fen_dist.training.ranks import Ranks
+from fen_dist.training.state import Progress
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
+
+HEADLINES = ("mae", "mae_by_feature", "persistence_mae", "damped_persistence_mae", "nfe")
 
 
 def assemble(
@@ -25,9 +28,9 @@ def assemble(
     ranks: Ranks,
     callbacks: Sequence[Callback] = (),
     stop: threading.Event | None = None,
-    val_level: Level | None = None,
+    val: Windows | None = None,
 ) -> Training:
-    """Set up training. `val_level` is the mesh to validate on, by default the training mesh."""
+    """Set up training. `val` replaces the training mesh's own validation windows."""
     settings, folder = plan.settings, plan.folder
     level = open_level(str(settings.data.store), plan.level)
     model, scaling = new_model(settings, level)
@@ -42,7 +45,7 @@ def assemble(
             pin_memory=settings.train.pin_memory,
         ),
         train=Windows.of_split(level, "train", settings.train.horizon),
-        val=Windows.of_split(val_level or level, "val", settings.train.horizon),
+        val=val or Windows.of_split(level, "val", settings.train.horizon),
         settings=settings.train,
         checkpoints=Checkpoints(folder / "checkpoints"),
         ranks=ranks,
@@ -74,19 +77,30 @@ def execute(
 ) -> dict[str, Any]:
     """Train or resume, then score the best model. Every rank calls it; the first writes."""
     training = assemble(plan, ranks, callbacks, stop)
-    progress = training.run()
-    if ranks.leads:
-        save_model(plan, training)
-    model, windows = training.model, training.train
-    metrics = {
+    with tracked(plan, training) as tracker:
+        progress = training.run()
+        if ranks.leads:
+            save_model(plan, training)
+        metrics = run_metrics(training.model, training.loader, training.val, ranks, progress)
+        if ranks.leads:
+            plan.folder.write_json("metrics.json", metrics)
+        brief = {
+            split: {key: metrics[split][key] for key in HEADLINES} for split in ("val", "test")
+        }
+        tracker.summarise({"final": metrics | brief}, lambda: picture(training))
+    return metrics
+
+
+def run_metrics(
+    model: Model, loader: Loader, windows: Windows, ranks: Ranks, progress: Progress
+) -> dict[str, Any]:
+    """The content of `metrics.json`, scored on the mesh and the horizon of `windows`."""
+    return {
         "model": model.settings.name,
         "parameters": sum(p.numel() for p in model.parameters()),
         "horizon": windows.horizon,
         "epochs": progress.epoch,
         "best_epoch": progress.best_epoch,
         "seconds": progress.seconds,
-        **final_metrics(model, windows.level, windows.horizon, training.loader, ranks),
+        **final_metrics(model, windows.level, windows.horizon, loader, ranks),
     }
-    if ranks.leads:
-        plan.folder.write_json("metrics.json", metrics)
-    return metrics
