@@ -64,7 +64,7 @@ class Errors:
         """The MAE of the windows that share a label, given one label for each window."""
         groups = {label: number for number, label in enumerate(dict.fromkeys(labels))}
         sums = np.zeros((4, len(groups), self.sums.shape[2]))
-        np.add.at(sums, (slice(None), [groups[label] for label in labels]), self.by_window)
+        np.add.at(sums.swapaxes(0, 1), [groups[x] for x in labels], self.by_window.swapaxes(0, 1))
         return dict(zip(groups, _totals(sums), strict=True))
 
 

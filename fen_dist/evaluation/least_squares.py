@@ -28,6 +28,9 @@ class LeastSquares:
 
     @classmethod
     def fit(cls, train: Windows, loader: Loader) -> LeastSquares:
+        # Windows whose context repeats a trajectory's first frame would bend the fit.
+        if (whole := train.starts[:, 1] >= CONTEXT - 1).any():
+            train = train[whole]
         gram = moments = torch.zeros((), dtype=torch.float64)
         for inputs, targets in fitting_batches(train, loader):
             x = predictors(inputs).double()

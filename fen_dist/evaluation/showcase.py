@@ -42,8 +42,9 @@ class Showcase:
         values[0] = inputs.state
         if (forecast := attempt(model.eval(), inputs)) is not None:
             values[1:] = forecast.values
+        where = f" in trajectory {trajectory.name}" * (len(windows.level.trajectories) > 1)
         return cls(
-            label=windows.label(index),
+            label=f"from {schema.format_time(times[0])}{where}",
             schema=schema,
             mesh=trajectory.mesh,
             times=times,

@@ -29,9 +29,9 @@ def domain_of(
     )
 
 
-def mesh_domain(mesh: Mesh, schema: Schema, labels: tuple[str, ...] | None = None) -> Domain:
+def mesh_domain(mesh: Mesh, schema: Schema) -> Domain:
     coordinates = schema.unproject(mesh.points).round(9) if schema.projection else mesh.points
-    return domain_of(coordinates, schema, mesh.cells, labels)
+    return domain_of(coordinates, schema, mesh.cells)
 
 
 def forecast_dataset(

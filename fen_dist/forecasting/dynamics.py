@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from data_prep.calendars import DAY
 from data_prep.projection import EARTH_RADIUS
@@ -45,11 +46,9 @@ class Dynamics:
 
         velocity = divergence = None
         if (in_cells := model.velocity(inputs, t, u)) is not None:
-            to_nodes = node_sum(geometry)
-            at_nodes = to_nodes(in_cells.flatten(0, 1)[:, None])
-            jacobian = geometry.gradient(geometry.gather(at_nodes)).unflatten(0, (len(u), -1))
-            spreading = to_nodes(torch.einsum("fssc->fc", jacobian)[:, None])
-            divergence = spreading.T.cpu().numpy() / scaling.time_step
+            at_nodes = node_sum(geometry)(in_cells.flatten(0, 1)[:, None])
+            per_time = in_cells.cpu().numpy().astype(np.float64) / scaling.time_step
+            divergence = recovered_divergence(per_time.T * scaling.radius, mesh)
             velocity = at_nodes.T.unflatten(1, (len(u), -1)).cpu().numpy().astype(np.float64)
             velocity *= scaling.radius / scaling.time_step
             if schema.projection:
@@ -67,6 +66,29 @@ class Dynamics:
             divergence=divergence,
             divergence_units=f"1 / {time}",
         )
+
+
+def recovered_divergence(velocity: np.ndarray, mesh: Mesh) -> np.ndarray:
+    """(cell, space, feature) to (node, feature), from a linear fit to the cells around each node.
+
+    That is exact for a linear field. Differentiating nodal means is not, on an irregular mesh.
+    """
+    cells = np.arange(len(mesh.cells)).repeat(mesh.cells.shape[1])
+    touches = sparse.csr_array((np.ones(len(cells)), (mesh.cells.ravel(), cells)))
+    patch = touches @ touches.T @ touches
+
+    def mean(x: np.ndarray) -> np.ndarray:
+        sums = patch @ x.reshape(len(x), -1) / patch.sum(axis=1)[:, None]
+        return np.asarray(sums).reshape(-1, *x.shape[1:])
+
+    x = mesh.points[mesh.cells].mean(axis=1) - mesh.points.mean(axis=0)
+
+    def covariance(y: np.ndarray) -> np.ndarray:
+        together = mean(np.einsum("cs,c...->cs...", x, y))
+        return np.asarray(together - np.einsum("ns,n...->ns...", mean(x), mean(y)))
+
+    inverse = np.linalg.pinv(covariance(x), 1e-6, hermitian=True)
+    return np.asarray(np.einsum("nvs,nsvf->nf", inverse, covariance(velocity)))
 
 
 def time_unit(schema: Schema) -> str:

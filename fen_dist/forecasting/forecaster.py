@@ -17,7 +17,7 @@ from data_prep.domain import Domain
 from data_prep.errors import require
 from data_prep.records import Level, Schema
 from fen_dist.forecasting import times as clock
-from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset, mesh_domain
+from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset
 from fen_dist.forecasting.divergence import attempt
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.forecasting.exports import export
@@ -133,9 +133,9 @@ class Forecaster:
     def _places(self, origin: Origin, at: Any) -> tuple[Domain, np.ndarray | None]:
         """Where values are wanted and, unless that is the mesh, which places are not land."""
         if isinstance(at, str) and at == "mesh":
-            return mesh_domain(origin.trajectory.mesh, self.schema, origin.labels), None
+            return origin.nodes(self.schema), None
         if isinstance(at, str) and at == "source":
-            return origin.source()
+            return origin.source, origin.usable()
         places = given_places(at, self.schema)
         return places, np.ones(places.size, bool)
 

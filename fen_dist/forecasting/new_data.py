@@ -17,7 +17,7 @@ from data_prep.store.sites import Site
 from fen_dist.forecasting.datasets import mesh_domain
 from fen_dist.forecasting.interpolation import Interpolation
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.forecasting.origin import Origin, labels_at, start_frame
+from fen_dist.forecasting.origin import Origin, start_frame
 from fen_dist.windows.fill import LOOKBACK
 
 log = logging.getLogger(__name__)
@@ -95,8 +95,7 @@ def origin_in(saved: SavedModel, raw: RawTrajectory, when: Any, count: float | N
         forcing=Subset(raw.forcing, frames, chosen),
         observed=np.empty(0, np.int64),
     )
-    labels = labels_at(raw.domain, chosen)
-    return Origin(trajectory, start // stride, lambda: (raw.domain, site().usable), labels)
+    return Origin(trajectory, start // stride, raw.domain, lambda: site().usable)
 
 
 def _own_nodes(saved: SavedModel, raw: RawTrajectory) -> np.ndarray | None:

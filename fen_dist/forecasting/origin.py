@@ -12,6 +12,7 @@ import numpy as np
 from data_prep.domain import Domain
 from data_prep.errors import UserError, require
 from data_prep.records import Frames, Level, Schema, Trajectory
+from fen_dist.forecasting.datasets import domain_of
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.forecasting.times import SAME_TIME, find_frame
 
@@ -22,10 +23,10 @@ log = logging.getLogger(__name__)
 class Origin:
     trajectory: Trajectory
     start: int
-    source: Callable[[], tuple[Domain, np.ndarray]]
-    """Returns the data's own nodes, and which of them are not land."""
-    labels: tuple[str, ...] | None = None
-    """The names of the mesh's nodes, if they are stations."""
+    source: Domain
+    """The data's own nodes."""
+    usable: Callable[[], np.ndarray]
+    """Returns which of those are not land."""
 
     @classmethod
     def in_store(cls, saved: SavedModel, level: Level, name: int | str | None, when: Any) -> Origin:
@@ -34,19 +35,23 @@ class Origin:
 
         saved.check_fits(level.schema, level.store)
         trajectory = choose(level.trajectories, name)
-        manifest = read_manifest(level.store)
-
-        def source() -> tuple[Domain, np.ndarray]:
-            entry = manifest.trajectories[level.trajectories.index(trajectory)]
-            site = Site.read(level.store, entry.site)
-            return site.domain, site.usable
-
-        labels = None
-        if manifest.kind == "stations":
-            labels = labels_at(source()[0], np.asarray(trajectory.mesh.source_nodes))
+        entry = read_manifest(level.store).trajectories[level.trajectories.index(trajectory)]
+        site = Site.read(level.store, entry.site)
         values, fixed = trajectory.values, trajectory.mesh.fixed
         start = start_frame(when, trajectory.times, values, fixed, level.schema)
-        return cls(trajectory, start, source, labels)
+        return cls(trajectory, start, site.domain, lambda: site.usable)
+
+    def nodes(self, schema: Schema) -> Domain:
+        """The mesh with the data's very coordinates, so that its nodes can select from the data."""
+        mesh, source = self.trajectory.mesh, self.source
+        nodes, coordinates = np.asarray(mesh.source_nodes), np.empty_like(mesh.points)
+        if (absent := nodes < 0).any():
+            coordinates[absent] = schema.unproject(mesh.points[absent])
+        index = np.unravel_index(nodes[~absent], source.shape)
+        for number, axis in enumerate(source.axes):
+            coordinates[~absent, number] = source.spread(axis, axis.values)[index]
+        labels = source.labels and tuple(source.labels[n] if n >= 0 else "" for n in nodes)
+        return domain_of(coordinates, schema, mesh.cells, labels)
 
     @property
     def time(self) -> float:
@@ -135,8 +140,3 @@ def start_frame(
     if missing:
         log.warning("The frame at %s lacks %s; earlier values stand in.", date, ", ".join(missing))
     return frame
-
-
-def labels_at(domain: Domain, nodes: np.ndarray) -> tuple[str, ...] | None:
-    """The stations' names; -1 stands for one that is absent."""
-    return domain.labels and tuple(domain.labels[node] if node >= 0 else "" for node in nodes)

@@ -68,7 +68,7 @@ def _forecast(maps: Maps, split: str) -> Animation:
         * (len(maps.names) < len(case.schema.variables)),
         maps.view.note,
     ]
-    return Animation(f"Forecast for {case.label}", *maps.animation(), " ".join(filter(None, notes)))
+    return Animation(f"Forecast {case.label}", *maps.animation(), " ".join(filter(None, notes)))
 
 
 def _dynamics(maps: Maps) -> list[Item]:

@@ -1,5 +1,6 @@
 """Tables for the terminal."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,40 +8,24 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fen_dist.reporting.scores import closing_table
+
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left")
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False, show_edge=False)
     for number, name in enumerate(header):
         table.add_column(name, justify="right" if number else "left", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    # Without markup, a variable named `[b]` stays text.
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    # Without markup, a variable named `[b]` stays text. A log has no width to fold to.
+    width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console.print(f"\n{title}", style="bold")
+    console.print(table)
 
 
 def print_closing_table(name: str, metrics: dict[str, Any]) -> None:
     """Set the model's MAE beside the references'."""
-    splits = {split: metrics[split] for split in ("val", "test") if split in metrics}
-    keys = {
-        name: "mae",
-        "persistence": "persistence_mae",
-        "damped persistence": "damped_persistence_mae",
-    }
-
-    def cell(scores: dict[str, Any], key: str) -> str:
-        ratio = (
-            f" ({scores[key] / scores['persistence_mae']:.3f})" if scores["persistence_mae"] else ""
-        )
-        return f"{scores[key]:.4g}{ratio}"
-
-    rows = [[label, *(cell(x, key) for x in splits.values())] for label, key in keys.items()]
-    rows.append(["evaluations a window", *(f"{x['nfe']:.0f}" for x in splits.values())])
-    if any(x["diverged"] for x in splits.values()):
-        rows.append(
-            ["diverged (scored as persistence)", *(str(x["diverged"]) for x in splits.values())]
-        )
-    print_table(
-        f"MAE over {metrics['horizon']} steps (relative to persistence)",
-        ["", *(f"{split}, {x['windows']} windows" for split, x in splits.items())],
-        rows,
-    )
+    table = closing_table(name, metrics)
+    print_table(table.title, table.header, table.rows)
+    print(table.note)

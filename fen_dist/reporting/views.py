@@ -72,7 +72,7 @@ class Map:
         self.shape = float(np.clip(true_shape, 0.2, 1.6))
         self.height = 0.7 + 2.75 * self.shape
         counts = (PIXELS * np.array([1, self.shape]) / max(1, self.shape)).astype(int)
-        ticks = (np.linspace(*x, 2 * n + 1)[1::2] for *x, n in zip(low, high, counts, strict=True))
+        ticks = (np.linspace(low[i], high[i], 2 * counts[i] + 1)[1::2] for i in range(2))
         self.grid = np.stack(np.meshgrid(*ticks), axis=-1)
         pixels = np.tile(middle, (counts.prod(), 1))
         pixels[:, self.plane] = self.grid.reshape(-1, 2)

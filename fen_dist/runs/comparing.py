@@ -81,5 +81,5 @@ def _labels(runs: list[RunFolder]) -> list[str]:
     for own in described:
         peers = [other for other in described if other["model.name"] == own["model.name"]]
         differing = [f"{k}={v}" for k, v in own.items() if any(x[k] != v for x in peers)]
-        labels.append(" ".join([own["model.name"], *differing]))
+        labels.append(" ".join([str(own["model.name"]), *differing]))
     return labels
