@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -17,6 +18,9 @@ from ray._private import ray_constants, services
 from data_prep.errors import UserError
 
 log = logging.getLogger(__name__)
+
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+"""Progress and errors reach the driver by our own means. All else stays in Ray's log files."""
 
 
 @contextmanager
@@ -41,7 +45,7 @@ def connect(*, dashboard: bool = False) -> Iterator[None]:
 def _join(address: str) -> None:
     log.info("Connecting to the Ray cluster at %s.", address)
     try:
-        ray.init(logging_level=logging.ERROR)
+        ray.init(**QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"The Ray cluster at {address} cannot be joined: {error}\nCheck RAY_ADDRESS and the "
@@ -76,6 +80,6 @@ def _private_cluster(dashboard: bool) -> Iterator[None]:
                 object_store_memory=2**28,  # Data never passes through it.
                 include_dashboard=dashboard,
                 runtime_env=runtime_env,
-                logging_level=logging.ERROR,
+                **QUIET,
             )
         yield

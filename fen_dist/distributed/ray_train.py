@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -70,6 +71,8 @@ def fit(
     `callbacks` run in this thread, on the first rank's events. If one raises, or `stop` is set,
     the workers write a checkpoint and end. Lost workers restart from the last checkpoint.
     """
+    # It would cost a process at every start, for notices that the loop does not read.
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     mailbox = new_mailbox()
     # Ray Train insists on a folder, but gets no checkpoints: those are in the run's own.
     with marked(plan) as mark, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:

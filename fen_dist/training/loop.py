@@ -18,7 +18,13 @@ from torch import Tensor
 from fen_dist.models.base import Model
 from fen_dist.training import snapshot
 from fen_dist.training.checkpoints import Checkpoints
-from fen_dist.training.events import Callback, StepEvent, TrainingFailed, TrainingInterrupted
+from fen_dist.training.events import (
+    Callback,
+    StepEvent,
+    TrainingDiverged,
+    TrainingFailed,
+    TrainingInterrupted,
+)
 from fen_dist.training.ranks import Ranks
 from fen_dist.training.schedule import curriculum_horizon, learning_rate
 from fen_dist.training.scoring import score
@@ -163,10 +169,10 @@ class Training:
         if self.ranks.leads:
             log.warning("%s. The step is skipped.", cause)
 
-    def _failure(self, cause: str) -> TrainingFailed:
+    def _failure(self, cause: str) -> TrainingDiverged:
         saved = self.checkpoints.newest()
         epoch = saved.state["progress"]["epoch"] if saved else None
-        return TrainingFailed(
+        return TrainingDiverged(
             f"{cause}.\nThe learned dynamics have become stiff or unstable. Lower train.lr (now "
             f"{self.settings.lr:g}), raise solver.rtol (now {self.model.solver.rtol:g}), or look "
             "for sliver cells with fen_dist.describe.\n"
