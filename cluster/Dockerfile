@@ -1,0 +1,19 @@
+# The image for the head, the workers and Dask. From the repository's root:
+#   docker build -f cluster/Dockerfile -t fen_dist:0.1.0 .
+# PyPI's torch brings its own CUDA libraries, so a GPU host needs only NVIDIA's driver and
+# container toolkit.
+FROM python:3.11-slim
+
+# KubeRay's health probes call wget; the cluster launcher copies files with rsync.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /opt/fen_dist
+RUN pip install --no-cache-dir --constraint /opt/fen_dist/constraints.txt "/opt/fen_dist[s3]"
+
+RUN useradd --create-home --uid 1000 ray
+USER 1000
+WORKDIR /home/ray
+ENV RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1
+CMD ["python", "-m", "fen_dist.train"]

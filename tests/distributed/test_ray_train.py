@@ -1,0 +1,138 @@
+"""Ray Train on a real head."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fen_dist.distributed.capacity import Workers
+from fen_dist.distributed.cluster import connect
+from fen_dist.distributed.ray_train import fit
+from fen_dist.runs.execute import execute
+from fen_dist.train import main
+from fen_dist.training.events import Callback, TrainingFailed
+from tests.distributed.test_ranks import run
+from tests.processes import on_ranks, wait_until
+from tests.tiny import history, metrics, planned, weights
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_a_private_cluster_listens_on_loopback_and_stops_so_that_the_run_resumes(tiny, tmp_path):
+    arguments = [*tiny, f"run.dir={tmp_path}/run"]
+    assert main([*arguments, "train.epochs=1"]) == 0
+    # The command must keep to loopback without the help of the tests' environment.
+    ours = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "RAY_AUTH_TOKEN")
+    environment = {k: v for k, v in os.environ.items() if k not in ours} | {"RAY_ADDRESS": "local"}
+    command = [sys.executable, "-m", "fen_dist.train", *arguments]
+    command += ["train.workers=2", "train.epochs=9999", "train.patience=null"]
+    with (tmp_path / "log").open("w") as log:
+        driver = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        wait_until(lambda: driver.poll() is not None or len(history(tmp_path / "run")) > 2)
+        family = [driver, *driver.children(recursive=True)]
+        listening = [
+            (process.name(), connection.laddr.ip)
+            for process in family
+            for connection in process.net_connections("tcp")
+            if connection.status == psutil.CONN_LISTEN
+        ]
+    finally:
+        driver.terminate()
+        status = driver.wait(120)
+    output = (tmp_path / "log").read_text()
+    assert status == 130, output
+    assert "The same command resumes" in output and "Traceback" not in output
+    assert len(listening) > 5
+    assert not [x for x in listening if not ip_address(x[1].removeprefix("::ffff:")).is_loopback]
+
+    epochs = len(history(tmp_path / "run")) + 1
+    assert main([*arguments, f"train.epochs={epochs}", "train.patience=null"]) == 0
+    assert [x["epoch"] for x in history(tmp_path / "run")] == list(range(1, epochs + 1))
+
+
+def die_once(flag, plan, ranks, callbacks, stop):
+    class Die(Callback):
+        def on_step(self, event):
+            if (ranks.rank, event.epoch, event.step) == (1, 2, 3) and not flag.exists():
+                flag.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    return execute(plan, ranks, [*callbacks, Die()], stop)
+
+
+def test_a_killed_worker_is_replaced_and_changes_no_bit(ray_cluster, tiny, tmp_path):
+    class Epochs(Callback, list):
+        def on_epoch(self, record, progress):
+            self.append(record["epoch"])
+
+    plan, heard = planned([*tiny, f"run.dir={tmp_path}/run"]), Epochs()
+    with connect():
+        result = fit(plan, Workers(2, 2), [heard], partial(die_once, tmp_path / "died"))
+    on_ranks(2, run, planned([*tiny, f"run.dir={tmp_path}/unbroken"]))
+    assert (tmp_path / "died").exists()
+    assert heard[-2:] == [2, 3] and result == metrics(tmp_path / "run")
+    assert weights(tmp_path / "run") == weights(tmp_path / "unbroken")
+    assert history(tmp_path / "run") == history(tmp_path / "unbroken")
+
+
+def with_a_bug(attempts, plan, ranks, callbacks, stop):
+    if ranks.rank == 1:
+        with attempts.open("a") as file:
+            file.write("x")
+        raise ZeroDivisionError("a bug in a term")
+    return execute(plan, ranks, callbacks, stop)
+
+
+def test_an_error_on_one_rank_is_reported_once_and_not_retried(ray_cluster, tiny, tmp_path, capfd):
+    plan = planned([*tiny, f"run.dir={tmp_path}/run"])
+    with connect(), pytest.raises(TrainingFailed, match=r"(?s)Worker 1.*a bug in a term"):
+        fit(plan, Workers(2, 2), work=partial(with_a_bug, tmp_path / "attempts"))
+    assert (tmp_path / "attempts").read_text() == "x"
+    assert "Traceback" not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("asked", ["train.workers=3", "train.device=cuda"])
+def test_asking_for_more_than_the_cluster_has_is_refused(
+    ray_cluster, tiny, tmp_path, capsys, asked
+):
+    assert main([*tiny, f"run.dir={tmp_path}/run", "train.workers=1", asked]) == 2
+    assert "2 CPU(s) and 0 GPU(s) on 1 node(s)" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def submit(cluster, options, arguments):
+    command = ["ray", "job", "submit", f"--address={cluster.dashboard}", *options]
+    command += ["--", "python", "-m", "fen_dist.train", *arguments]
+    environment = {**os.environ, "RAY_ADDRESS": cluster.dashboard}
+    job = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    return job.returncode, job.stdout + job.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--working-dir", "."]])
+def test_the_bare_command_as_a_job_leaves_output_that_outlives_it(ray_cluster, options):
+    short = ["train.epochs=1", "train.windows_per_epoch=4", "train.horizon=1", "model.width=8"]
+    status, output = submit(ray_cluster, options, [*short, f"train.seed={len(options)}"])
+    assert status == 0, output
+    assert "Training on 2 worker(s) of 1 CPU(s)" in output and "Epoch 1  loss" in output
+    folder = Path(re.search(r"(/\S+/fen_dist/runs/\S*tfen-\w+)", output)[1])
+    assert folder.is_relative_to(Path.home())
+    assert json.loads((folder / "metrics.json").read_text())["test"]["mae"] > 0
+    assert (folder / "model.safetensors").exists()
+
+
+def test_a_relative_run_dir_in_a_working_dir_job_is_refused(ray_cluster, tiny):
+    status, output = submit(ray_cluster, ["--working-dir", "."], [*tiny, "run.dir=out"])
+    assert status != 0
+    assert "run.dir=out lies in the job's temporary copy" in output
+    assert "exit code 2" in output
