@@ -23,7 +23,7 @@ def check(tree: dict[str, Any]) -> Settings:
         for key, value in entries.items():
             name = f"{section}.{key}"
             require(name in keys(), _unknown(name))
-            values[section][key] = _convert(name, value)
+            values[section][key] = convert(name, value)
     return Settings(**{section: cls(**values[section]) for section, cls in sections().items()})
 
 
@@ -50,7 +50,7 @@ def _unknown(name: str) -> str:
     return f"{name} is not a setting.{hint} --help lists all keys."
 
 
-def _convert(name: str, value: Any) -> Any:
+def convert(name: str, value: Any) -> Any:
     hint = keys()[name].type
     kinds = (hint, *get_args(hint))
     require(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from data_prep.errors import require
-from data_prep.settings import DaskSettings, DataSettings
+from data_prep.settings import DaskSettings, DataSettings, DescribeSettings
 from fen_dist.config.tune_settings import TuneSettings
 from fen_dist.evaluation.settings import EvaluateSettings
 from fen_dist.forecasting.settings import ForecastSettings
@@ -34,6 +34,7 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     run: RunSettings = field(default_factory=RunSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
+    describe: DescribeSettings = field(default_factory=DescribeSettings)
     tune: TuneSettings = field(default_factory=TuneSettings)
     evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
     forecast: ForecastSettings = field(default_factory=ForecastSettings)

@@ -2,7 +2,7 @@
 
 import torch
 
-from data_prep.errors import UserError, require
+from data_prep.errors import UserError
 from data_prep.records import Level
 from fen_dist.config.settings import Settings
 from fen_dist.forecasting.model_file import SavedModel
@@ -25,14 +25,8 @@ def new_model(settings: Settings, level: Level) -> tuple[Model, Scaling]:
     if not train.init_from:
         return model, scaling
 
-    parent = SavedModel.load(train.init_from)
-    for what in ("variables", "units", "static", "forcing", "calendar", "projection"):
-        theirs, ours = getattr(parent.schema, what), getattr(level.schema, what)
-        require(
-            theirs == ours,
-            f"train.init_from={train.init_from} was trained with the {what} {theirs}, "
-            f"but this data has {ours}.",
-        )
+    parent = SavedModel.load(train.init_from, settings.model.terms or ())
+    parent.check_fits(level.schema, "this data")
     try:
         model.load_state_dict(parent.model.state_dict())
     except RuntimeError:

@@ -55,6 +55,10 @@ def prepare_level(settings: Settings) -> Level:
 def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int = 1) -> Plan:
     """Resolve `settings` for up to `workers` workers; check them against the data and folder."""
     folder = RunFolder(str(settings.run.dir))
+    require(
+        not files.exists(folder / "sweep.json"),
+        f"{folder.url} holds a sweep. Train its best.yaml in another run.dir.",
+    )
     if recorded := folder.settings():
         before = folder.read_json("data.json")
         require(
@@ -66,7 +70,7 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
         settings = with_recorded_choices(settings, recorded)
 
     train, solver = settings.train, settings.solver
-    horizon = train.horizon or _default_horizon(level)
+    horizon = train.horizon or default_horizon(level)
     windows = {split: Windows.of_split(level, split, horizon) for split in SPLITS}
     precision = train.precision
     if precision == "auto":
@@ -97,7 +101,7 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     return Plan(settings, level.name, level.fingerprint)
 
 
-def _default_horizon(level: Level) -> int:
+def default_horizon(level: Level) -> int:
     for horizon in range(DEFAULT_HORIZON, 0, -1):
         if all(len(Windows.find(level, split, horizon)) for split in SPLITS):
             break
