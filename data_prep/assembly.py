@@ -10,7 +10,7 @@ from data_prep import alignment, calendars, fixed, grouping, limits, projection,
 from data_prep.alignment import Placement
 from data_prep.blocks import Block, Part
 from data_prep.domain import Domain
-from data_prep.errors import UserError, require
+from data_prep.errors import require
 from data_prep.features import Catalogue, check_readable
 from data_prep.readers.piece import Piece, reading
 from data_prep.records import Schema
@@ -69,9 +69,8 @@ def assemble(
 
     A forecast is `lenient`: inputs may be absent, and frames may hold nothing but forcing.
     """
-    used = {key for piece in pieces for key in piece.selected}
-    for key in data.select.keys() - used if schema is None else ():
-        raise UserError(f"data.select.{key}: the source has no dimension '{key}'.")
+    if schema is None:
+        _report_selection(pieces, data)
     if any(piece.times is not None for piece in pieces):
         pieces = [_without_time(p) if p.times is None and p.frames == 1 else p for p in pieces]
     catalogue = Catalogue.of(pieces)
@@ -132,6 +131,14 @@ def assemble(
         in_memory = any(piece.in_memory for piece in own)
         series.append(Series(name, final[name], frames, static, rule_fields, in_memory))
     return Assembly(schema, series, mode)
+
+
+def _report_selection(pieces: list[Piece], data: DataSettings) -> None:
+    picked = {pair for piece in pieces for pair in piece.selected}
+    for key in data.select:
+        values = sorted(value for own, value in picked if own == key)
+        require(values, f"data.select.{key}: the source has no dimension '{key}'.")
+        log.info("Reading %s=%s", key, " or ".join(values))
 
 
 def _without_time(piece: Piece) -> Piece:
@@ -250,7 +257,7 @@ def _frames(empty: Block, placed: dict[Piece, Placement], columns: list[str]) ->
 def _check_coverage(name: str, block: Block, columns: list[str], schema: Schema) -> None:
     covered = np.zeros((len(block.times), len(columns)), dtype=bool)
     for part in block.parts:
-        covered[np.ix_(part.frames, list(part.columns.values()))] = True
+        covered[part.frames[:, None], list(part.columns.values())] = True
     for field, present in zip(columns, covered.T, strict=True):
         require(present.any(), f"No file has {field} at the times of the trajectory {name}.")
         if not present.all():

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import binary_erosion
 
 from data_prep import regions
 from data_prep.domain import Domain
@@ -80,7 +79,7 @@ def by_rules(schema: Schema, domain: Domain, fields: dict[str, np.ndarray]) -> n
 def source_boundary(domain: Domain, usable: np.ndarray) -> np.ndarray:
     """Return (node,): the edge of a grid's sea or of a given mesh. Stations have none."""
     if domain.kind == "grid":
-        return np.asarray(usable & ~binary_erosion(usable.reshape(domain.shape)).ravel())
+        return geometry.grid_boundary(usable, domain.shape)
     result = np.zeros(domain.size, dtype=bool)
     if domain.cells is not None:
         result[geometry.boundary_faces(domain.cells)[0]] = True

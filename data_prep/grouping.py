@@ -1,6 +1,6 @@
 """Decide which files make up each trajectory, and give times to files that carry none."""
 
-import os
+import posixpath
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -48,8 +48,8 @@ def trajectories(
     groups = _group(pieces, mode)
     labels = {key: PurePosixPath(key).name for key in groups}
     if len(set(labels.values())) < len(groups):
-        root = os.path.commonprefix(list(groups)).rpartition("/")[0]
-        labels = {key: key.removeprefix(root).strip("/") for key in groups}
+        root = posixpath.commonpath(groups)
+        labels = {key: posixpath.relpath(key, root) for key in groups}
     result = {}
     for key, group in groups.items():
         by_member: dict[str, list[Piece]] = {}
@@ -101,8 +101,8 @@ def _timed(pieces: list[Piece], step: float) -> list[Piece]:
         series = sorted({_series(piece) for piece in run if piece.frames == 1})
         require(
             len(series) <= 1,
-            f"The series {', '.join(series[:2])} carry no time and hold the same fields. If they are "
-            "separate runs, set data.trajectories=files; otherwise choose one in data.source.",
+            f"The series {', '.join(series[:2])} carry no time and hold the same fields. If they "
+            "are separate runs, set data.trajectories=files; otherwise choose one in data.source.",
         )
         starts = np.cumsum([0] + [piece.frames for piece in run])[:-1].astype(np.float64)
         found = [_LAST_NUMBER.search(_stem(piece)) for piece in run if piece.frames == 1]

@@ -13,6 +13,7 @@ import platformdirs
 
 from data_prep import demo, readers, sources
 from data_prep.digest import digest
+from data_prep.domain import Domain
 from data_prep.errors import UserError, require
 from data_prep.readers.companions import companions
 from data_prep.readers.piece import Piece, reading
@@ -52,7 +53,8 @@ def scan(files: list[SourceFile], data: DataSettings, workers: Workers) -> Scan:
     together = readers.READERS[kind].together
     size = len(named) if together else max(1, min(_FILES_A_TASK, len(named) // 64))
     batches = [dict(named[start : start + size]) for start in range(0, len(named), size)]
-    pieces, shared = [], {}
+    pieces: list[Piece] = []
+    shared: dict[str, Domain] = {}
     for batch in workers.map(partial(_scan, kind, data), batches, "Reading headers", here=together):
         # Thousands of files have one grid; keep one copy of it.
         pieces += [replace(p, domain=shared.setdefault(p.domain.key, p.domain)) for p in batch]
@@ -102,8 +104,10 @@ def _stage(
         if not sources.ARCHIVE.search(path.name) or readers.reader_of(path.name):
             return file, {str(path): file.url}
         folder = scratch / digest(file.url)
-        is_zip = path.suffix.lower() == ".zip"
-        shutil.unpack_archive(path, folder, **({"format": "zip"} if is_zip else {"filter": "data"}))
+        if path.suffix.lower() == ".zip":
+            shutil.unpack_archive(path, folder, "zip")
+        else:
+            shutil.unpack_archive(path, folder, "tar", filter="data")
     members = sources.choose(
         [str(member) for member in folder.rglob("*")], str(folder), data.reader
     )

@@ -1,4 +1,4 @@
-"""Find the files that `data.source` names, and tell whether they are the ones a store was made of."""
+"""Find the files that `data.source` names, and compare them with those of a store."""
 
 import logging
 import re

@@ -42,7 +42,7 @@ def fit(samples: list[Sample], points: np.ndarray, schema: Schema, daily: list[s
     if daily:
         days = day_of_year(np.concatenate([sample.times for sample in samples]), schema.calendar)
         daily_mean, daily_std = np.tile(mean[:count], (365, 1)), np.tile(std[:count], (365, 1))
-        for name in (part for name in daily for part in schema.vectors.get(name, [name])):
+        for name in (part for own in daily for part in schema.vectors.get(own, [own])):
             column = schema.variables.index(name)
             daily_mean[:, column], daily_std[:, column] = _by_day(frames, days, column)
     return Statistics(

@@ -1,7 +1,7 @@
 """Summarise `data.store`, and verify every chunk of it.
 
 Example:
-  python -m fen_dist.describe data.store=currents.zarr
+  python -m fen_dist.describe data.store=currents.zarr describe.plot=mesh.png
 """
 
 import sys
@@ -17,10 +17,15 @@ def describe(arguments: Sequence[str]) -> None:
     from data_prep import summary
 
     print(summary.describe(str(settings.data.store)))
+    if settings.describe.plot:
+        from data_prep import drawing
+
+        drawing.draw_meshes(str(settings.data.store), settings.describe.plot)
+        print(f"The meshes are drawn in {settings.describe.plot}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run_command("describe", __doc__, ["data"], describe, arguments)
+    return run_command("describe", __doc__, ["data", "describe"], describe, arguments)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from data_prep.meshing.sampling import SAMPLERS
 from data_prep.meshing.triangulate import check_spread, delaunay, order_cells, peel_slivers
 
 _REFILLS = 6
+_SHIFTS = 2
 
 
 @dataclass(frozen=True)
@@ -46,23 +47,21 @@ def build_mesh(
 
     if given is not None and count == len(points):
         return candidates, given
-    outline = None
+    outline, edge = None, np.zeros(len(points), dtype=bool)
     if given is not None:
         outline = trimming.mesh_outline(points, given)
+        edge[geometry.boundary_faces(given)[0]] = True
     elif site.grid_shape is not None:
         grid = site.points.reshape(*site.grid_shape, -1)
         outline = trimming.grid_outline(grid, site.usable.reshape(site.grid_shape))
+        edge = geometry.grid_boundary(site.usable, site.grid_shape)[candidates]
 
     chosen = np.arange(len(points))
     if count < len(points):
         chosen = SAMPLERS[sampler](points, count, np.random.default_rng(seed))
-        anchors = np.zeros(len(points), dtype=bool)
-        if given is not None:
-            anchors[geometry.boundary_faces(given)[0]] = True
-        if site.fixed is not None:
-            anchors |= site.fixed[candidates]
+        anchors = edge if site.fixed is None else edge | site.fixed[candidates]
         chosen = _snap(points, chosen, np.flatnonzero(anchors))
-    chosen, cells = _connect(points, np.sort(chosen), outline)
+    chosen, cells = _connect(points, np.sort(chosen), outline, edge)
     require(
         2 * len(chosen) > count,
         f"Only {len(chosen):,} of {count:,} nodes can be joined by cells that stay inside the "
@@ -72,7 +71,7 @@ def build_mesh(
 
 
 def _snap(points: np.ndarray, chosen: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Move nodes that lie close to a wall onto it, so that the coarse mesh keeps its walls."""
+    """Move nodes that lie close to a wall or coast onto it, so that the coarse mesh follows it."""
     if not len(anchors):
         return chosen
     spacing = KDTree(points[chosen]).query(points[chosen], [2])[0][:, 0]
@@ -82,9 +81,9 @@ def _snap(points: np.ndarray, chosen: np.ndarray, anchors: np.ndarray) -> np.nda
 
 
 def _connect(
-    points: np.ndarray, chosen: np.ndarray, outline: trimming.Outline | None
+    points: np.ndarray, chosen: np.ndarray, outline: trimming.Outline | None, edge: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Triangulate and trim; replace the nodes that are left in no cell while others remain."""
+    """Triangulate and trim, and repeat that a few times to mend what trimming did."""
     count = len(chosen)
     untried = np.ones(len(points), dtype=bool)
     for attempt in range(_REFILLS + 1):
@@ -95,13 +94,53 @@ def _connect(
         cells = peel_slivers(points[chosen], cells)
         used, renumbered = np.unique(cells, return_inverse=True)
         chosen, cells = chosen[used], renumbered.reshape(cells.shape)
-        if len(chosen) in (0, count) or attempt == _REFILLS or not untried.any():
+        if not len(chosen) or attempt == _REFILLS or not untried.any():
             break
-        cells = order_cells(points[chosen], cells)
-        by_size = np.argsort(-geometry.volumes(points[chosen], cells), kind="stable")
-        centres = points[chosen][cells[by_size]].mean(axis=1)
+        mended = (
+            _close_notches(points, chosen, cells, edge, untried) if attempt < _SHIFTS else chosen
+        )
+        untried[mended] = False
         spare = np.flatnonzero(untried)
-        nearest = KDTree(points[spare]).query(centres)[1]
-        first = np.sort(np.unique(nearest, return_index=True)[1])
-        chosen = np.union1d(chosen, spare[nearest[first[: count - len(chosen)]]])
+        mended = np.union1d(mended, _refill(points, chosen, cells, spare, count - len(chosen)))
+        if np.array_equal(mended, chosen):
+            break
+        chosen = mended
     return chosen, cells
+
+
+def _close_notches(
+    points: np.ndarray, chosen: np.ndarray, cells: np.ndarray, edge: np.ndarray, untried: np.ndarray
+) -> np.ndarray:
+    """A cell that grazed the coast leaves a notch; move the notch's inner node out to the coast.
+
+    Flow enters the mesh through every notch, and errors grow there.
+    """
+    coast = np.flatnonzero(edge)
+    rim = np.unique(geometry.boundary_faces(cells)[0]) if len(coast) else coast
+    inner = rim[~edge[chosen[rim]]]
+    if not len(inner):
+        return chosen
+    tree = KDTree(points[chosen])
+    spacing = tree.query(points[chosen[inner]], [2])[0][:, 0]
+    options = KDTree(points[coast]).query(points[chosen[inner]], [1, 2, 3, 4][: len(coast)])[1]
+    distance, nearest = tree.query(points[coast[options]], 2)
+    room = np.where(nearest[..., 0] == inner[:, None], distance[..., 1], distance[..., 0])
+    target = coast[options[np.arange(len(inner)), room.argmax(axis=1)]]
+    free = np.flatnonzero((room.max(axis=1) > 0.3 * spacing) & untried[target])
+    free = free[np.unique(target[free], return_index=True)[1]]
+    moved = chosen.copy()
+    moved[inner[free]] = target[free]
+    return moved
+
+
+def _refill(
+    points: np.ndarray, chosen: np.ndarray, cells: np.ndarray, spare: np.ndarray, count: int
+) -> np.ndarray:
+    """Replace nodes that were left in no cell by spare points in the largest cells."""
+    if not count or not len(spare):
+        return spare[:0]
+    cells = order_cells(points[chosen], cells)
+    by_size = np.argsort(-geometry.volumes(points[chosen], cells), kind="stable")
+    nearest = KDTree(points[spare]).query(points[chosen][cells[by_size]].mean(axis=1))[1]
+    first = np.sort(np.unique(nearest, return_index=True)[1])
+    return np.asarray(spare[nearest[first[:count]]])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.ndimage import binary_erosion
 
 FLAT = 1e-9
 """A cell has no volume if its height is below this share of its longest edge."""
@@ -71,8 +72,19 @@ def boundary_faces(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells[cell[:, None], others], cells[cell, vertex]
 
 
-def depth_inside(corners: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    """Return each probe's least barycentric coordinate in its own cell: negative outside."""
-    edges = corners[:, 1:] - corners[:, :1]
-    weights = np.linalg.solve(edges.mT, (probes - corners[:, 0])[..., None])[..., 0]
-    return np.minimum(weights.min(axis=1), 1 - weights.sum(axis=1))
+def grid_boundary(sea: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return (node,): the sea points of a grid that lie beside land or on its edge."""
+    return np.asarray(sea & ~binary_erosion(sea.reshape(shape)).ravel())
+
+
+class Barycentric:
+    """Tells how deep points lie inside given cells."""
+
+    def __init__(self, points: np.ndarray, cells: np.ndarray) -> None:
+        self._origin = points[cells[:, 0]]
+        self._inverse = np.linalg.inv(points[cells[:, 1:]] - self._origin[:, None])
+
+    def depth(self, cell: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """Return each probe's least barycentric coordinate in its `cell`: negative outside."""
+        weights = np.einsum("...i,...ij->j...", probes - self._origin[cell], self._inverse[cell])
+        return np.asarray(np.minimum(weights.min(axis=0), 1 - weights.sum(axis=0)))

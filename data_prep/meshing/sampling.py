@@ -14,7 +14,8 @@ def farthest(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     """Take, again and again, the point farthest from all that are taken.
 
     A new point changes the distances only within its own distance from the others, so the whole
-    costs n log n.
+    costs n log n. Random weights of a few percent break ties: on a grid, ties taken in order
+    would refine one end of the domain before the other.
     """
     total = len(points)
     by_place = KDTree(points, leafsize=64).indices
@@ -24,7 +25,8 @@ def farthest(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     squared = np.full(side * side, -1.0)
     blocks = squared.reshape(side, side)
     chosen = [int(rng.integers(total))]
-    squared[:total] = ((points - points[chosen[0]]) ** 2).sum(axis=1)
+    weight = rng.uniform(1, 1.1, total)
+    squared[:total] = weight * ((points - points[chosen[0]]) ** 2).sum(axis=1)
     bound = blocks.max(axis=1)  # distances only shrink, so a stale maximum is an upper bound
     while len(chosen) < count:
         block = bound.argmax()
@@ -35,7 +37,8 @@ def farthest(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
         chosen.append(int(point))
         near = np.array(tree.query_ball_point(points[point], math.sqrt(squared[point])))
         offsets = points.take(near, axis=0) - points[point]
-        squared[near] = np.minimum(squared[near], np.einsum("ij,ij->i", offsets, offsets))
+        reached = weight[near] * np.einsum("ij,ij->i", offsets, offsets)
+        squared[near] = np.minimum(squared[near], reached)
     return by_place[chosen]
 
 

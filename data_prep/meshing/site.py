@@ -26,7 +26,7 @@ def mesh_site(
     points = schema.project(domain.coordinates)
     has_land = domain.kind == "grid" and schema.reading.get("land", True)
     site = Nodes(
-        points, usable, domain.shape if has_land else None, domain.cells, fixed.any(axis=1)
+        points, usable, domain.shape if has_land else None, domain.cells, fixed.max(axis=1)
     )
     nodes, cells = build_mesh(site, count, sampler, seed)
     fixed = fixed[nodes]

@@ -6,7 +6,7 @@ from scipy import sparse
 from data_prep.meshing import geometry
 
 # The faces of each solid, by its number of vertices, in VTK's numbering.
-_FACES = {
+_FACES: dict[int, list[tuple[int, ...]]] = {
     5: [(0, 1, 2, 3), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)],
     6: [(0, 1, 2), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)],
     8: [(0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)],
@@ -34,11 +34,12 @@ def split(points: np.ndarray, blocks: list[np.ndarray]) -> tuple[np.ndarray, np.
 
 
 def cell_weights(points: np.ndarray, cells: np.ndarray, parents: np.ndarray) -> sparse.csr_array:
-    """Return (node, given cell): the volume of each given cell's simplices at each node."""
-    size = cells.shape[1]
-    volume = geometry.volumes(points, cells).repeat(size)
-    shape = (len(points), parents.max() + 1)
-    return sparse.csr_array((volume, (cells.ravel(), parents.repeat(size))), shape=shape)
+    """Return (node, given cell): each given cell's volume, at each of its nodes."""
+    volume = np.bincount(parents, geometry.volumes(points, cells))
+    entries = np.ones(cells.size), (cells.ravel(), parents.repeat(cells.shape[1]))
+    weights = sparse.csr_array(entries, shape=(len(points), len(volume)))
+    weights.data = volume[weights.indices]
+    return weights
 
 
 def average_to_nodes(weights: sparse.csr_array, values: np.ndarray) -> np.ndarray:

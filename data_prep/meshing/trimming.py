@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from data_prep.meshing import geometry
 
-_BLOCK = 2_000
+_BLOCK = 20_000
 _MAX_PROBES = 512
 
 
@@ -47,8 +47,7 @@ def grid_outline(points: np.ndarray, sea: np.ndarray) -> Outline:
 
 def mesh_outline(points: np.ndarray, cells: np.ndarray) -> Outline:
     """Return the boundary of a given mesh, holes included."""
-    corners = points[cells]
-    tree = KDTree(corners.mean(axis=1))
+    tree, inside = KDTree(points[cells].mean(axis=1)), geometry.Barycentric(points, cells)
 
     def outside(probes: np.ndarray) -> np.ndarray:
         lost = np.arange(len(probes))
@@ -57,8 +56,7 @@ def mesh_outline(points: np.ndarray, cells: np.ndarray) -> Outline:
             if not len(lost) or not ranks:
                 break
             near = tree.query(probes[lost], list(ranks))[1]
-            depth = geometry.depth_inside(corners[near.ravel()], probes[lost].repeat(len(ranks), 0))
-            lost = lost[depth.reshape(near.shape).max(axis=1) < -0.05]
+            lost = lost[inside.depth(near, probes[lost, None]).max(axis=1) < -0.05]
         return np.isin(np.arange(len(probes)), lost)
 
     faces, opposite = geometry.boundary_faces(cells)
@@ -79,26 +77,36 @@ def trim(points: np.ndarray, cells: np.ndarray, outline: Outline) -> np.ndarray:
     distance, mark = tree.query(centre)
     coastal = np.flatnonzero(distance <= radius + 2 * outline.spacing[mark])
     kept = np.ones(len(cells), dtype=bool)
-    for block in np.array_split(coastal, len(coastal) // _BLOCK + 1) if len(coastal) else []:
-        start, end = geometry.edge_ends(points, cells[block])
-        leaves = _edges_leave(start, end, outline.spacing[mark[block]] / 2, outline)
-        kept[block] = ~(leaves | outline.outside(centre[block]))
-        block = block[kept[block]]
-        near = tree.query_ball_point(centre[block], radius[block])
-        cell = block.repeat([len(marks) for marks in near])
-        marks = outline.marks[np.fromiter(chain.from_iterable(near), dtype=np.int64)]
-        kept[cell[geometry.depth_inside(corners[cell], marks) > -1e-9]] = False
+
+    # Each test sees only the cells that the cheaper ones before it have left.
+    kept[coastal] = ~_in_blocks(outline.outside, centre[coastal])
+    coastal = coastal[kept[coastal]]
+    pairs = np.column_stack(np.triu_indices(cells.shape[1], 1))
+    ends = np.sort(cells[coastal][:, pairs], axis=-1).reshape(-1, 2)
+    _, first, edge = np.unique(ends @ [len(points), 1], return_index=True, return_inverse=True)
+    leaves = _edges_leave(points[ends[first]], outline, tree)
+    kept[coastal] = ~leaves[edge].reshape(-1, len(pairs)).any(axis=1)
+    coastal = coastal[kept[coastal]]
+    near = tree.query_ball_point(centre[coastal], radius[coastal])
+    cell = np.arange(len(coastal)).repeat([len(marks) for marks in near])
+    marks = outline.marks[np.fromiter(chain.from_iterable(near), dtype=np.int64)]
+    depth = geometry.Barycentric(points, cells[coastal]).depth(cell, marks)
+    kept[coastal[cell[depth > -1e-9]]] = False
     return cells[kept]
 
 
-def _edges_leave(
-    start: np.ndarray, end: np.ndarray, step: np.ndarray, outline: Outline
-) -> np.ndarray:
-    """Probe the edges (cell, edge, dim) at least every `step` (cell,)."""
-    length = np.linalg.norm(end - start, axis=-1)
-    count = np.clip(np.ceil(length / step[:, None]), 1, _MAX_PROBES).astype(np.int64).ravel()
+def _edges_leave(ends: np.ndarray, outline: Outline, tree: KDTree) -> np.ndarray:
+    """Probe the edges (edge, 2, dim) at half the source's resolution."""
+    start, along = ends[:, 0], ends[:, 1] - ends[:, 0]
+    step = outline.spacing[tree.query(ends.mean(axis=1))[1]] / 2
+    count = np.clip(np.ceil(np.linalg.norm(along, axis=1) / step), 1, _MAX_PROBES).astype(np.int64)
     edge = np.arange(len(count)).repeat(count)
-    along = (np.arange(len(edge)) - (np.cumsum(count) - count)[edge] + 1) / (count[edge] + 1)
-    start, end = (ends.reshape(len(count), -1)[edge] for ends in (start, end))
-    outside = outline.outside(start + along[:, None] * (end - start))
-    return np.bincount(edge[outside] // length.shape[1], minlength=len(length)) > 0
+    share = (np.arange(len(edge)) - (np.cumsum(count) - count)[edge] + 1) / (count[edge] + 1)
+    outside = _in_blocks(outline.outside, start[edge] + share[:, None] * along[edge])
+    return np.bincount(edge[outside], minlength=len(ends)) > 0
+
+
+def _in_blocks(test: Callable[[np.ndarray], np.ndarray], probes: np.ndarray) -> np.ndarray:
+    return np.concatenate(
+        [test(part) for part in np.array_split(probes, len(probes) // _BLOCK + 1)]
+    )

@@ -49,10 +49,17 @@ def find_time(dataset: xr.Dataset, settings: DataSettings, path: str) -> str | N
     return next(iter(along or filter(None, found)), None)
 
 
+def has_time(values: np.ndarray) -> np.ndarray:
+    """xarray saves a missing date as the least integer, with no attribute to say so."""
+    return np.asarray(
+        values != np.iinfo(np.int64).min if values.dtype == np.int64 else values == values
+    )
+
+
 def read_times(variable: xr.Variable, path: str) -> tuple[np.ndarray, str | None]:
     values = variable.values
     require(values.size, f"{path} has no frames.")
-    require(np.all(values == values), f"{path} has frames whose time is missing.")
+    require(has_time(values).all(), f"{path} has frames whose time is missing.")
     return calendars.decode(values, units_of(variable), attribute(variable, "calendar"))
 
 

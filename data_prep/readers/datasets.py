@@ -35,7 +35,7 @@ def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
 
 
 def scan_object(dataset: xr.Dataset, name: str, settings: DataSettings) -> list[Piece]:
-    pieces = _scan(partial(nullcontext, dataset), name, settings)
+    pieces = _scan(lambda: nullcontext(dataset), name, settings)
     return [replace(piece, in_memory=True) for piece in pieces]
 
 
@@ -96,7 +96,7 @@ class _Loader:
 
     def _read(self, dataset: xr.Dataset, field: str, frames: np.ndarray) -> np.ndarray:
         name, own_picks = self.sources[field]
-        variable = dataset.variables[name] if name in dataset.variables else None
+        variable = dataset.variables.get(name)
         if variable is None:
             return np.full((1, 1), dataset.attrs[name], dtype=np.float64)
         # Backends read slices far faster than lists of indices.
@@ -127,7 +127,11 @@ def _scan(opener: Opener, path: str, settings: DataSettings) -> list[Piece]:
             if dim in whole.dims
         }
         dataset = whole.isel(picks)
-        selected = tuple(key for key in settings.select if key in picks or key in whole.coords)
+        selected = tuple(
+            (key, str(dataset[key].values) if key in dataset.coords else str(wanted))
+            for key, wanted in settings.select.items()
+            if key in picks or key in dataset.coords
+        )
         if ragged.is_ragged(dataset):
             return [replace(ragged.scan(dataset, path, settings), selected=selected)]
         return [
@@ -240,7 +244,7 @@ def _domain(dataset: xr.Dataset, settings: DataSettings, path: str, time_dim: st
         )
         for name, variable in zip(found, variables, strict=True)
     )
-    if len(dims) == len(axes):
+    if len(dims) == len(axes) and (len(dims) > 1 or dims[0] == found[0]):
         return Domain("grid", dims, axes, geographic)
     require(
         len(dims) == 1,

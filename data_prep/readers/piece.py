@@ -47,8 +47,8 @@ class Piece:
     time_units: str = ""
     member: str = ""
     """The trajectory's name, if the file gives one."""
-    selected: tuple[str, ...] = ()
-    """The keys of `data.select` that applied."""
+    selected: tuple[tuple[str, str], ...] = ()
+    """The keys of `data.select` that applied, each with the value that it found."""
     repeats_static: bool = False
     """Whether the format saves a static field anew with every frame."""
     in_memory: bool = False

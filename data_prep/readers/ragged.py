@@ -42,7 +42,7 @@ def scan(dataset: xr.Dataset, path: str, settings: DataSettings) -> Piece:
     else:
         nodes = index.values
     raw_times = time.values.ravel()
-    known = (raw_times == raw_times) & (nodes == nodes)
+    known = cf.has_time(raw_times) & (nodes == nodes)
     times, calendar = cf.read_times(xr.Variable("row", raw_times[known], time.attrs), path)
 
     fields, columns, static = {}, {}, {}

@@ -62,7 +62,7 @@ def _load(
     names: list[str],
     frames: np.ndarray,
 ) -> list[np.ndarray]:
-    planes = {}
+    planes: dict[str, np.ndarray] = {}
     for kind in {_FIELDS[name].vector or name for name in names}:
         volumes = (_read(path, spans[kind][frame]) for frame in frames)
         means = np.stack([volume.mean(axis=2, dtype=np.float64) for volume in volumes])

@@ -193,10 +193,9 @@ def _fields(
     for column in columns:
         name = _spelling(column, sheet, settings)
         fields[name] = Field(precise=True, default=not names.find(_NOT_FORECAST, [column]))
-        rules = str(settings.fixed).casefold()
-        if settings.variables and name not in (*settings.variables, *settings.inputs):
-            if name.casefold() not in rules:
-                continue
+        named = name in (*(settings.variables or [name]), *settings.inputs)
+        if not named and name not in str(settings.fixed):
+            continue
         try:
             values[name] = spellings.numbers(sheet, column, settings)
         except spellings.NotNumbersError as error:

@@ -19,6 +19,15 @@ from data_prep.meshing import splitting
 from data_prep.readers.piece import Field, Piece, components, is_precise, reading
 from data_prep.settings import DataSettings
 
+# The part of `tf.Example` that holds bytes. A field is its name, message type and repetition.
+_MESSAGES: dict[str, list[tuple[str, str | None, bool]]] = {
+    "BytesList": [("value", None, True)],
+    "Feature": [("bytes_list", "BytesList", False)],
+    "Entry": [("key", None, False), ("value", "Feature", False)],
+    "Features": [("feature", "Entry", True)],
+    "Example": [("features", "Features", False)],
+}
+
 
 def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
     return [piece for path in paths for piece in _scan(path, settings)]
@@ -109,16 +118,9 @@ def _decode(record: bytes, features: dict[str, Any]) -> dict[str, np.ndarray]:
 
 @cache
 def _example_class() -> Any:
-    """The part of `tf.Example` that holds bytes: each message has one field, or a key as well."""
     kind = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", package="fen")
-    for message, fields in {
-        "BytesList": [("value", None, True)],
-        "Feature": [("bytes_list", "BytesList", False)],
-        "Entry": [("key", None, False), ("value", "Feature", False)],
-        "Features": [("feature", "Entry", True)],
-        "Example": [("features", "Features", False)],
-    }.items():
+    for message, fields in _MESSAGES.items():
         described = file.message_type.add(name=message)
         for number, (name, inner, repeated) in enumerate(fields, start=1):
             described.field.add(
