@@ -51,7 +51,7 @@ class Maps:
                     (axes[1], "forecast", case.forecast, shared),
                     (axes[2], "forecast - truth", error, (_centred(error[1:, :, row]), "RdBu_r")),
                 ):
-                    ax.set_title(f"{name}: {title}")
+                    ax.set_title(_title(name, title))
                     artist = view.draw(ax, values[-1, :, row], limits, colours)
                     panels.append((artist, values[..., row]))
                 view.scale(panels[-2][0], list(axes[:2]), case.schema.units[row])
@@ -94,7 +94,7 @@ class Maps:
                     ("its divergence", divergence, _centred(divergence), "RdBu_r",
                      dynamics.divergence_units),
                 ), strict=True):  # fmt: skip
-                    ax.set_title(f"{name}: {title}")
+                    ax.set_title(_title(name, title))
                     view.scale(view.draw(ax, values, limits, colours), [ax], units)
                 if isinstance(view, Map):
                     view.draw_arrows(axes[1], velocity)
@@ -110,10 +110,15 @@ class Maps:
             for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
                 limits = _centred(np.stack([rate[:, row] for rate in rates.values()]))
                 for ax, (term, rate) in zip(axes, rates.items(), strict=True):
-                    ax.set_title(f"{name}: {term}")
+                    ax.set_title(_title(name, term))
                     artist = view.draw(ax, rate[:, row], limits, "RdBu_r")
                 view.scale(artist, list(axes), with_units("du/dt", dynamics.rate_units[row]))
             return png(drawing)
+
+
+def _title(name: str, what: str) -> str:
+    short = name if len(name) <= 38 else f"{name[:18]}…{name[-18:]}"
+    return f"{short}: {what}" if len(name) <= 12 else f"{short}\n{what}"
 
 
 def _limits(values: np.ndarray) -> Limits:

@@ -70,7 +70,7 @@ class Map:
 
         true_shape = self.aspect * (high - low)[1] / (high - low)[0]
         self.shape = float(np.clip(true_shape, 0.2, 1.6))
-        self.height = 0.7 + 2.75 * self.shape
+        self.height = 1.0 + 2.75 * self.shape
         counts = (PIXELS * np.array([1, self.shape]) / max(1, self.shape)).astype(int)
         ticks = (np.linspace(low[i], high[i], 2 * counts[i] + 1)[1::2] for i in range(2))
         self.grid = np.stack(np.meshgrid(*ticks), axis=-1)

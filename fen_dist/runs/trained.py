@@ -69,6 +69,8 @@ class Request:
         if given.get("store"):
             given = {**given, "store": absolute("data.store", given["store"], output=False)}
         base = asdict(recorded.data)
+        if not find_manifest(base["store"]) and find_manifest(folder / "data.zarr"):
+            base["store"] = folder / "data.zarr"  # The run has moved, with its store inside.
         # A store needs no raw files, and those may have moved or grown since the run.
         if "source" not in given and find_manifest(given.get("store") or base["store"]):
             base = {k: v for k, v in base.items() if k == "store" or f"data.{k}" in MESH_KEYS}

@@ -92,3 +92,12 @@ def test_runs_compare_in_one_table_with_their_spread_over_seeds(run):
 def test_a_mistake_gives_one_message(run, capsys, command, argument, message):
     assert command.main([f"run.dir={run}", argument.format(run=run)]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_run_that_has_moved_with_its_store_still_forecasts(run, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "moved")
+    shutil.copytree(run.parent / "sea.zarr", moved / "data.zarr")
+    config = moved / "config.yaml"
+    config.write_text(config.read_text().replace(str(run.parent), str(tmp_path / "gone")))
+    assert forecast.main([f"run.dir={moved}", "forecast.steps=1", "forecast.at=source"]) == 0
+    assert xr.load_dataset(moved / "forecast.nc").u.shape == (1, 6, 8)
