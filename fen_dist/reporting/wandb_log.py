@@ -132,6 +132,10 @@ class WandbLog(Callback):
         if self.run:
             with self._guarded():
                 self.run.finish(exit_code=int(failed))
+                # Ray kills a worker's children before W&B's exit hook can stop its service, and
+                # the hook then prints a traceback. A run of the caller's own still needs it.
+                if _client().run is None:
+                    _client().teardown()
         self.run = None
 
     @contextmanager

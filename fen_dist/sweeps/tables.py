@@ -1,0 +1,103 @@
+"""A sweep's trials as rows: exact for `trials.csv`, rounded for people."""
+
+import csv
+import io
+import json
+from typing import Any
+
+from fen_dist.spreadsheet import as_text
+from fen_dist.sweeps.ranking import Ranking
+from fen_dist.sweeps.space import Point, by_key
+from fen_dist.sweeps.sweep import Sweep
+from fen_dist.sweeps.trial import Trial
+
+SCORES = ("val_mae", "val_loss", "val_diverged", "val_nfe", "nfe", "best_epoch", "on_front")
+
+
+def trials_csv(sweep: Sweep, ranking: Ranking) -> str:
+    rows = [
+        {
+            "trial": trial.number,
+            "status": trial.status,
+            **{key: _cell(value) for key, value in by_key(trial.point).items()},
+            "nodes": sweep.nodes(trial),
+            **dict(zip(SCORES, _scores(trial, ranking), strict=True)),
+            "epochs": len(trial.history),
+            "seconds": trial.seconds,
+            "cause": as_text(trial.cause),
+        }
+        for trial in ranking.trials
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def overview(
+    sweep: Sweep, ranking: Ranking, trials: list[Trial]
+) -> tuple[list[str], list[list[str]]]:
+    """A header and rows; a star marks the front."""
+    header = [
+        "trial",
+        *map(label, sweep.space),
+        "status",
+        "epochs",
+        "val MAE",
+        "loss",
+        "NFE",
+        "time",
+    ]
+    rows = []
+    for trial in trials:
+        scores = ["", "", ""]
+        if trial.has_model:
+            best = trial.best
+            scores = [
+                f"{best['val_mae']:.4g}",
+                f"{ranking.excess(trial):+.1%}",
+                f"{best['nfe']:.0f}",
+            ]
+        rows.append(
+            [
+                f"{trial.number}{' *' * (trial in ranking.front)}",
+                *(shown(sweep, trial, name) for name in sweep.space),
+                trial.status,
+                str(len(trial.history)),
+                *scores,
+                f"{trial.seconds:.{int(trial.seconds < 10)}f} s",
+            ]
+        )
+    return header, rows
+
+
+def label(name: str) -> str:
+    return " ".join(key.partition(".")[2] for key in name.split(","))
+
+
+def shown(sweep: Sweep, trial: Trial, name: str) -> str:
+    """A trial's value for one name of the space; for the mesh, the nodes that it really has."""
+    return _rounded(sweep.nodes(trial) if name == "data.nodes" else trial.point[name])
+
+
+def describe_point(point: Point) -> str:
+    return " ".join(f"{key}={_rounded(value)}" for key, value in by_key(point).items())
+
+
+def _scores(trial: Trial, ranking: Ranking) -> list[Any]:
+    if not trial.has_model:
+        return [None] * len(SCORES)
+    own = {"val_loss": ranking.loss[trial], "best_epoch": trial.best["epoch"]}
+    values = trial.best | own | {"on_front": trial in ranking.front}
+    return [values[key] for key in SCORES]
+
+
+def _cell(value: Any) -> str:
+    return as_text(value) if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _rounded(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return _cell(float(f"{value:.3g}") if isinstance(value, float) else value)

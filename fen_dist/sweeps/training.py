@@ -1,0 +1,52 @@
+"""One rank's share of a trial. Unlike a single run, it never sees the test split."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fen_dist.runs.execute import assemble, save_model
+from fen_dist.runs.plan import Plan
+from fen_dist.runs.tracking import picture, tracked
+from fen_dist.sweeps.yardstick import Yardstick
+from fen_dist.training.events import Callback
+from fen_dist.training.loop import Training
+from fen_dist.training.ranks import Ranks
+from fen_dist.training.state import Progress
+
+
+def train_trial(
+    yardstick: Yardstick,
+    plan: Plan,
+    ranks: Ranks,
+    callbacks: Sequence[Callback] = (),
+    stop: threading.Event | None = None,
+) -> None:
+    """Train or resume, validating by the yardstick. Every rank calls it."""
+    training = assemble(plan, ranks, callbacks, stop, yardstick.windows())
+
+    if ranks.leads:
+        training.callbacks = [_KeepBest(plan, training), *training.callbacks]
+    with tracked(plan, training) as tracker:
+        training.run()
+        tracker.summarise({}, lambda: picture(training))
+
+
+@dataclass
+class _KeepBest(Callback):
+    """Keeps the model file current, since a trial may be stopped after any epoch."""
+
+    plan: Plan
+    training: Training
+
+    def on_start(self, progress: Progress) -> None:
+        # A kill may have come between the best epoch's checkpoint and its model file.
+        if (
+            progress.best_epoch
+            and progress.best_epoch == progress.epoch
+            and not progress.sums.steps
+        ):
+            save_model(self.plan, self.training)
+
+    def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
+        self.on_start(progress)

@@ -1,0 +1,33 @@
+"""A trial's record. The sweep's folder holds these, so resuming needs none of Ray Tune's state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fen_dist.sweeps.space import Point
+
+Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
+"""`stopped` by ASHA; `diverged` in training; `failed` for any other reason, such as a lost node."""
+
+
+@dataclass(eq=False)
+class Trial:
+    number: int
+    point: Point
+    status: Status = "unfinished"
+    cause: str = ""
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def has_model(self) -> bool:
+        return self.status in ("finished", "stopped") and bool(self.history)
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The line of history of the epoch whose weights are in the model file."""
+        return min(self.history, key=lambda x: (x["val_diverged"], x["val_loss"]))
+
+    @property
+    def seconds(self) -> float:
+        return sum(record["seconds"] for record in self.history)

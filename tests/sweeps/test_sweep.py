@@ -1,0 +1,122 @@
+"""A sweep's rules, without Ray."""
+
+from dataclasses import replace
+
+import pytest
+
+from data_prep.errors import UserError
+from fen_dist import train, tune
+from fen_dist.distributed.capacity import Capacity, Workers
+from fen_dist.distributed.ray_tune import share_cluster
+from fen_dist.runs.locations import located_settings
+from fen_dist.sweeps.ledger import NOT_COMPARED, Ledger, standing
+from fen_dist.sweeps.sweep import open_sweep
+
+
+@pytest.fixture
+def arguments(tiny, tmp_path):
+    return [*tiny, f"run.dir={tmp_path}", "tune.space.train.lr={low: 0.01, high: 0.1}"]
+
+
+@pytest.fixture
+def sweep_with(arguments):
+    return lambda *more: open_sweep(located_settings([*arguments, *more]))
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ("model.depth=2", "model.depth (was 1, now 2)"),
+        ("train.epochs=5", "train.epochs (was 3, now 5)"),
+        ("tune.space.train.lr.high=0.2", "tune.space"),
+        ("data.nodes=30", "data.nodes"),
+    ],
+)
+def test_a_sweep_is_not_resumed_with_settings_that_do_not_compare(
+    sweep_with, arguments, change, named, capsys
+):
+    sweep_with()
+    assert tune.main([*arguments, change]) == 2
+    assert named in capsys.readouterr().err
+
+
+def test_a_sweep_and_a_single_run_keep_out_of_each_others_folders(
+    sweep_with, arguments, tmp_path, capsys
+):
+    sweep_with()
+    assert train.main(arguments) == 2
+    assert "holds a sweep" in capsys.readouterr().err
+    assert train.main([*arguments, f"run.dir={tmp_path}/run", "train.epochs=1"]) == 0
+    assert tune.main([*arguments, f"run.dir={tmp_path}/run"]) == 2
+    assert "holds a single run" in capsys.readouterr().err
+
+
+def test_a_horizon_that_the_data_cannot_give_is_refused_before_any_trial(sweep_with):
+    with pytest.raises(UserError, match="A window of 40 steps"):
+        sweep_with("tune.space.train.horizon=[2,40]")
+
+
+def test_the_time_budget_counts_over_resumes_and_lets_a_begun_trial_finish(sweep_with):
+    sweep = sweep_with("tune.max_time=100")
+    ledger = Ledger(sweep)
+    ledger.start_next()
+    assert not ledger.exhausted
+    sweep.record_seconds(101)
+    ledger = Ledger(sweep)
+    assert not ledger.exhausted and ledger.start_next().number == 0
+    assert ledger.exhausted
+    assert not Ledger(sweep_with("tune.max_time=200")).exhausted
+
+
+def test_resuming_retries_failed_trials_but_not_diverged_ones(sweep_with):
+    sweep = sweep_with("tune.trials=2")
+    ledger = Ledger(sweep)
+    for status in ("diverged", "failed"):
+        ledger.end(ledger.start_next().number, status, "why")
+    assert ledger.exhausted
+    assert [trial.number for trial in Ledger(sweep).waiting] == [1]
+
+
+def test_asha_compares_trials_by_the_share_of_their_time_limit(sweep_with):
+    sweep = sweep_with("train.epochs=10", "train.max_time=100")
+    record = {"val_diverged": 0, "val_loss": 1.0, "val_mae_by_feature": {"u": 1.0}}
+
+    def after(*seconds):
+        return standing(sweep, {}, [{**record, "seconds": x} for x in seconds])
+
+    assert [after(1, 1)["age"], after(30)["age"]] == [2, 3]
+    assert after(60, 40) == after(*[1] * 10) == NOT_COMPARED
+
+
+@pytest.mark.parametrize(
+    ("nodes", "more", "workers", "concurrent"),
+    [
+        ([(2, 0)], [], Workers(1, 1), 2),
+        ([(2, 0)], ["train.workers=2"], Workers(2, 2), 1),
+        ([(2, 0)], ["train.workers=[1,4]"], Workers(1, 4), 1),
+        ([(64, 0)], [], Workers(1, 1), 12),
+        ([(64, 0)], ["tune.concurrent=3", "train.worker_cpus=4"], Workers(1, 1, 4), 3),
+        ([(8, 0), (16, 2)], ["train.device=auto", "tune.gpus=0.25"], Workers(1, 1, 1, 0.25), 8),
+        ([(16, 4)] * 2, ["train.device=auto", "train.workers=3"], Workers(3, 3, 1, 1), 2),
+    ],
+)
+def test_concurrency_follows_from_the_cluster(sweep_with, nodes, more, workers, concurrent):
+    assert share_cluster(sweep_with(*more), Capacity(nodes)) == (workers, concurrent)
+
+
+def test_trials_that_can_never_run_are_refused(sweep_with):
+    with pytest.raises(UserError, match="only 2 fit"):
+        share_cluster(sweep_with("train.workers=3"), Capacity([(2, 0)]))
+    sweep = sweep_with("train.workers=2", "train.device=auto", "tune.gpus=0.5")
+    with pytest.raises(UserError, match="NCCL"):
+        share_cluster(sweep, Capacity([(8, 2)]))
+
+
+def test_trials_are_ranked_by_errors_in_units_of_the_spread(sweep_with):
+    yardstick = sweep_with().yardstick
+    level = yardstick.windows().level
+    assert yardstick.loss({"val_mae_by_feature": {"u": level.statistics.std[0]}}) == pytest.approx(
+        1
+    )
+    unseen = replace(yardstick, weights={"u": 2.0, "v": 3.0})
+    assert unseen.loss({"val_mae_by_feature": {"u": 0.5, "v": None}}) == 1
