@@ -19,8 +19,8 @@ from typing import Any
 from fen_dist.command import run_command
 from fen_dist.config.merge import merge
 from fen_dist.config.settings import RunSettings
-from fen_dist.runs.locations import _digest as digest
 from fen_dist.runs.locations import located_settings
+from fen_dist.runs.locations import short_digest as digest
 from fen_dist.sweeps.space import read_space
 
 

@@ -50,9 +50,13 @@ def locate(settings: Settings) -> Settings:
     if data.store:
         store = absolute("data.store", data.store)
     else:
-        store = f"{folder}/data.zarr" if folder else f"{home}/stores/{name}-{_digest(reading)}.zarr"
+        store = (
+            f"{folder}/data.zarr"
+            if folder
+            else f"{home}/stores/{name}-{short_digest(reading)}.zarr"
+        )
     if not folder:
-        digest = _digest([reading, [values[key] for key in MESH_KEYS], identity(settings)])
+        digest = short_digest([reading, [values[key] for key in MESH_KEYS], identity(settings)])
         folder = f"{home}/{name}-{settings.model.name}-{digest}"
     parent = settings.train.init_from and absolute(
         "train.init_from", settings.train.init_from, output=False
@@ -86,5 +90,5 @@ def _in_uploaded_copy(path: Path) -> bool:
     return in_ray_job() and "working_dir_files" in path.parts
 
 
-def _digest(values: Any) -> str:
+def short_digest(values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:6]
