@@ -41,6 +41,7 @@ def _stay_local():
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="disabled",
         RAY_AUTH_TOKEN=secrets.token_hex(32),
+        RAY_worker_niceness="0",  # At Ray's 15, workers starve on a busy machine.
         GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo",
         WANDB_MODE="offline",
         WANDB_ERROR_REPORTING="false",

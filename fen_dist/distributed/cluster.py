@@ -61,6 +61,8 @@ def _private_cluster(dashboard: bool) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        # At Ray's default of 15, any other program on the machine starves the workers.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
         "PYTHONUSERBASE": site.getuserbase(),
     }
     with (
