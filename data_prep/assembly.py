@@ -94,6 +94,8 @@ def assemble(
     still = list(set(pieces) - set(timed))
     still.sort(key=lambda piece: piece.path)
     groups = grouping.trajectories(timed, still, mode, data.dt or 1.0)
+    if len(groups) > 1 and mode != "one":
+        log.info("Taking the %s as %d trajectories; see data.trajectories", mode, len(groups))
     require(
         data.trajectories in ("auto", *grouping.MODES) or schema or any(p.member for p in timed),
         f"data.trajectories={data.trajectories} is not auto, one, files, folders, or a dimension "
@@ -103,6 +105,12 @@ def assemble(
     clean = cache(lambda domain: alignment.clean(domain, data.region))
     nodes = {name: alignment.unite({p.domain: p.path for p in own}) for name, own in groups.items()}
     final = {name: (domains or {}).get(name) or clean(nodes[name]) for name in groups}
+    for name in groups.keys() & (domains or {}).keys():
+        if (
+            final[name].kind == "stations"
+            and (more := clean(nodes[name]).size - final[name].size) > 0
+        ):
+            log.warning("Left out %d stations that the store does not have", more)
     if schema is None:
         schema = _schema(catalogue, variables, inputs, groups, list(final.values()), data)
     precise = any(p.fields[n].precise for p in pieces for n in variables if n in p.fields)

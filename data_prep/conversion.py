@@ -19,13 +19,12 @@ from data_prep.settings import STORE_KEYS, DataSettings
 from data_prep.splits import Cuts
 from data_prep.store import arrays, files, levels, source
 from data_prep.store.arrays import Array
-from data_prep.store.manifest import UNFINISHED, Entry, Manifest, Recipe, find_manifest
+from data_prep.store.manifest import GROUPS, UNFINISHED, Entry, Manifest, Recipe, find_manifest
 from data_prep.store.sites import Site
 from data_prep.store.source import Job
 from data_prep.workers import Workers
 
 log = logging.getLogger(__name__)
-_GROUPS = ("sites", "source", "levels")
 
 
 def create(
@@ -78,7 +77,7 @@ def add_level(store: str, manifest: Manifest, recipe: Recipe, workers: Workers) 
     files.remove(store, f"levels/{recipe.name}")  # what an interrupted attempt left
     pending = levels.write_chunks(store, manifest, recipe, origins, [], workers)
     list(workers.map(levels.publish, pending, "Writing meshes"))
-    for group in (f"levels/{recipe.name}", *_GROUPS, ""):
+    for group in (f"levels/{recipe.name}", *GROUPS, ""):
         arrays.write_group(store, group)
     replace(manifest, levels={**manifest.levels, recipe.name: recipe}).write(store)
 
@@ -126,7 +125,9 @@ def append(
     except UserError:
         files.remove(store, UNFINISHED)
         raise
-    after = replace(manifest, trajectories=entries, files=scan.files, source=sources.entries(data))
+    after = replace(
+        manifest, trajectories=entries, files=scan.files, source=sources.public_entries(data)
+    )
     origins = {job.index: source.values_array(store, job) for job, _ in grown}
     pending = [
         part
@@ -182,7 +183,7 @@ def _begin(store: str, plan: str) -> None:
     if earlier is not None:
         for receipt in set(files.contents(store, UNFINISHED)) - {"plan"}:
             files.remove(store, f"{UNFINISHED}/{receipt}")
-        for group in _GROUPS:
+        for group in GROUPS:
             files.remove(store, group)
     files.write(store, f"{UNFINISHED}/plan", plan.encode())
 
@@ -239,7 +240,7 @@ def _write_source(
         dtype=jobs[0].series.frames.dtype,
         kind=jobs[0].series.domain.kind,
         settings={key: value for key, value in asdict(data).items() if key in STORE_KEYS},
-        source=sources.entries(data),
+        source=sources.public_entries(data),
         files=scan.files,
         grouping=assembly.mode,
         trajectories=entries,

@@ -4,6 +4,7 @@ The conversion's libraries are imported only when there is something to convert.
 """
 
 import logging
+import re
 from dataclasses import asdict
 from functools import partial
 
@@ -12,7 +13,15 @@ from data_prep.errors import UserError, require
 from data_prep.records import Level
 from data_prep.settings import STORE_KEYS, DaskSettings, DataSettings
 from data_prep.store import files
-from data_prep.store.manifest import UNFINISHED, Manifest, Recipe, find_manifest, read_manifest
+from data_prep.store.manifest import (
+    GROUPS,
+    MANIFEST,
+    UNFINISHED,
+    Manifest,
+    Recipe,
+    find_manifest,
+    read_manifest,
+)
 from data_prep.store.reading import open_level
 from data_prep.workers import Workers
 
@@ -67,9 +76,10 @@ def choose_level(data: DataSettings, manifest: Manifest) -> Recipe:
 
 
 def check_vacant(store: str) -> None:
-    found = set(files.contents(store)) - {".lock"}
+    found = {name for name in files.contents(store) if not re.search(r"\.(lock|partial)$", name)}
+    ours = found <= {UNFINISHED, MANIFEST, "zarr.json", *GROUPS} and found & {UNFINISHED, MANIFEST}
     require(
-        not found or UNFINISHED in found,
+        not found or ours,
         f"data.store={store} exists, but is not a store. Choose another path, or delete it.",
     )
 
@@ -125,7 +135,7 @@ def _changes(store: str, manifest: Manifest, data: DataSettings, append: bool) -
     try:
         changes = sources.compare(manifest.files, sources.find(data))
     except sources.NoSourceError:
-        if sources.entries(data) != manifest.source:
+        if sources.public_entries(data) != manifest.source:
             raise
         log.warning("The source files are gone; using %s as it is", store)
         return False

@@ -102,7 +102,7 @@ def _stage(
                 _download(beside[name], name, file, data)
         file = replace(sources.with_checksum(file), companions=beside)
         if not sources.ARCHIVE.search(path.name) or readers.reader_of(path.name):
-            return file, {str(path): file.url}
+            return file, {str(path): sources.public(file.url)}
         folder = scratch / digest(file.url)
         if path.suffix.lower() == ".zip":
             shutil.unpack_archive(path, folder, "zip")

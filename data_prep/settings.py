@@ -47,7 +47,7 @@ class DataSettings:
     """Three shares: of time for one or two trajectories, of whole trajectories for more. Or the
     two dates where validation and test begin. Or three lists of trajectories."""
     region: Box | None = None
-    """Crop, as `[x0,x1,y0,y1]` (west, east, south, north) or `{lon:[20,30]}`."""
+    """Crop, as `[x0,x1,y0,y1]` (west, east, south, north) or `data.region.lon=[20,30]`."""
     frame_stride: int = 1
     """Use every n-th frame."""
     dt: float | None = None

@@ -1,21 +1,20 @@
 """Find the files that `data.source` names, and compare them with those of a store."""
 
-import logging
+import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import fsspec
 
 from data_prep import limits, readers
+from data_prep.digest import digest
 from data_prep.errors import UserError, require
 from data_prep.settings import DataSettings
-
-log = logging.getLogger(__name__)
 
 DEMO = "demo"
 ARCHIVE = re.compile(r"(?i)\.(zip|tar|tgz|tar\.(gz|bz2|xz))$")
@@ -47,7 +46,8 @@ class SourceFile:
         return f"{self.url.partition('?')[0].rpartition('/')[0]}/{relative}"
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        companions = {name: file.to_json() for name, file in self.companions.items()}
+        return {**vars(self), "url": public(self.url), "companions": companions}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "SourceFile":
@@ -69,15 +69,31 @@ def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
 
+def public(url: str) -> str:
+    """Return a URL as a store may record it: with no password, and its query as a digest."""
+    if "://" not in url:
+        return url
+    place, _, query = re.sub(r"://[^/]*:[^/]*@", "://", url).partition("?")
+    if not is_web(url) and query:  # there, "?" is a glob's
+        return f"{place}?{query}"
+    return f"{place}#{digest(query)}" if query else place
+
+
 def absolute(location: str) -> str:
     location = location.removeprefix("file://")
-    return location if "://" in location else str(Path(location).expanduser().absolute())
+    return (
+        location if "://" in location else os.path.normpath(Path(location).expanduser().absolute())
+    )
 
 
 def entries(data: DataSettings) -> list[str]:
     given = [data.source] if isinstance(data.source, str) else list(data.source or [])
     given += [data.station_table] if data.station_table else []
     return [entry if entry == DEMO else absolute(entry) for entry in given]
+
+
+def public_entries(data: DataSettings) -> list[str]:
+    return [public(entry) for entry in entries(data)]
 
 
 def natural_key(text: str) -> list[Any]:
@@ -140,7 +156,7 @@ def with_checksum(file: SourceFile) -> SourceFile:
 
 def compare(recorded: list[SourceFile], current: list[SourceFile]) -> Changes:
     """Match files by their place or, if they have moved, by name and contents."""
-    urls = {file.url for file in current}
+    urls = {public(file.url) for file in current}
     stayed = {file.url: file for file in recorded if file.url in urls}
     moved: dict[str, list[SourceFile]] = {}
     for file in recorded:
@@ -148,7 +164,7 @@ def compare(recorded: list[SourceFile], current: list[SourceFile]) -> Changes:
             moved.setdefault(file.name, []).append(file)
     new, changed = [], []
     for file in current:
-        before = stayed.get(file.url) or (moved.get(file.name) and moved[file.name].pop(0))
+        before = stayed.get(public(file.url)) or (moved.get(file.name) and moved[file.name].pop(0))
         if not before:
             new.append(file)
         elif not _same(before, file):
@@ -158,7 +174,7 @@ def compare(recorded: list[SourceFile], current: list[SourceFile]) -> Changes:
 
 def _same(before: SourceFile, now: SourceFile) -> bool:
     if is_web(before.url) or is_web(now.url):
-        return before.url == now.url
+        return before.url == public(now.url)
     if before.size != now.size:
         return False
     touched = before.modified != now.modified
@@ -223,7 +239,7 @@ def _walk(fs: Any, folder: str) -> dict[str, dict[str, Any]]:
     found = {}
     for info in fs.ls(folder, detail=True):
         name = info["name"].rstrip("/")
-        if info["type"] != "directory":
+        if info["type"] != "directory" and not (info.get("islink") and fs.isdir(name)):
             found[name] = info
         elif not is_web(name) and not name.rpartition("/")[2].startswith("."):
             found |= _walk(fs, name)

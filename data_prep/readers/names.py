@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 LONGITUDE = ("longitude", "lon", "long", "lng", "nav_lon", "lon_rho", "xlong", "xlon", "lons")
 LATITUDE = ("latitude", "lat", "nav_lat", "lat_rho", "xlat", "lats")
@@ -20,6 +21,7 @@ STATION = (
 )  # fmt: skip
 
 
+@lru_cache(maxsize=10_000)
 def plain(name: object) -> str:
     """Return a name without case, accents, punctuation and a unit in brackets."""
     text = re.sub(r"[(\[].*", "", unicodedata.normalize("NFKD", str(name)).casefold())

@@ -71,6 +71,8 @@ def _read_text(path: str, settings: DataSettings) -> Sheet:
     # Titles, notes and marks such as EOF fill one cell at most.
     is_note = ((rows != "").sum(axis=1) <= 1) & ~rows[0].str.match(r"\d")
     rows = rows[~(repeats_header | is_note | rows[0].str.startswith("#"))]
+    if len(rows) and not rows.iloc[0].str.contains(r"^[-+.,\d]*\d$|\d{4}|°\s*\d").any():
+        rows = rows.iloc[1:]  # with no number and no date, it gives the units
     for index in range(len(header), width):
         for number in rows.index[rows[index] != ""][:1]:
             raise UserError(

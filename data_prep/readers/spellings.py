@@ -110,8 +110,8 @@ def _decimal_mark(sheet: Sheet, column: str, text: pd.Series, settings: DataSett
     if settings.decimal is not None or marked.empty:
         return settings.decimal or "."
     if sheet.separator != ";" and not marked.str.contains(",").any():
-        commas = any(_evidence(_sample(sheet, other)) == {","} for other in sheet.columns)
-        if sheet.separator == "," or not commas:
+        others = (_evidence(_sample(sheet, other)) for other in sheet.columns)
+        if sheet.separator == "," or {","} not in others:
             return "."
     found = _evidence(marked)
     found = found or set().union(*(_evidence(_sample(sheet, other)) for other in sheet.columns))

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
             sheet = read_sheet(path, settings)
         require(len(sheet.rows), f"{path} has a header but no rows.")
         if Path(path).name == Path(settings.station_table or "").name:
-            table = sheet
+            table = _StationTable(sheet, settings)
         elif _time_columns(sheet, settings):
             sheets.append(sheet)
         else:
@@ -47,7 +48,7 @@ def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
                 f"{path} has no time column. Name it with data.time; the columns are "
                 f"{', '.join(sheet.columns)}.",
             )
-            table = sheet
+            table = _StationTable(sheet, settings)
     if table is not None and sheets and settings.station_column is None:
         settings = replace(settings, station_column=_matching_column(sheets, table, settings))
     stems = {re.sub(r"[\W_\d]*(\.\w+)+$", "", Path(sheet.path).name) for sheet in sheets}
@@ -124,8 +125,10 @@ def _members(sheet: Sheet, settings: DataSettings) -> list[tuple[str, Sheet]]:
 
 def _keys(labels: pd.Series) -> pd.Series:
     """Spreadsheets change case, drop leading zeros and add ".0"; a key survives all three."""
-    text = labels.astype("string").fillna("").str.strip().str.lower()
-    return text.str.replace(r"^0*(\d+)(?:[.,]0+)?$", r"\1", regex=True)
+    codes, distinct = pd.factorize(labels.astype("string").fillna(""))
+    text = distinct.str.normalize("NFKC").str.strip().str.lower()
+    keys = text.str.replace(r"^0*(\d+)(?:[.,]0+)?$", r"\1", regex=True)
+    return pd.Series(keys.take(codes), labels.index)
 
 
 def _places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone: bool) -> _Places:
@@ -137,7 +140,7 @@ def _places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone: boo
         f"stations in data.station_table. The columns are {', '.join(sheet.columns)}.",
     )
     points = pd.DataFrame({c: spellings.coordinates(sheet, c, settings) for c in columns})
-    stations = points.groupby(keys.to_numpy())
+    stations = points.groupby(keys.array)
     wander = (stations.max() - stations.min()).max(axis=1)
     extent = max((points.max() - points.min()).max(), float(names.are_geographic(columns)))
     for key in wander.index[wander > 0.01 * extent][:1]:
@@ -148,32 +151,38 @@ def _places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone: boo
     others = [column for column in sheet.columns if alone and column not in columns]
     static = pd.DataFrame(_fields(sheet, others, settings)[1], index=range(len(keys)))
     spelled = tuple(_spelling(column, sheet, settings) for column in columns)
-    return _Places(spelled, stations.median().dropna(), static.groupby(keys.to_numpy()).first())
+    return _Places(spelled, stations.median().dropna(), static.groupby(keys.array).first())
 
 
-def _listed(table: Sheet) -> set[str]:
-    """Return whatever could be a station's name in a table of stations."""
-    columns = (_keys(table.rows[name]) for name in table.columns)
-    return {key for keys in columns if 2 * keys.nunique() > len(keys) for key in keys} - {""}
+class _StationTable:
+    """A table of coordinates, read once for all the files that rely on it."""
+
+    def __init__(self, sheet: Sheet, settings: DataSettings) -> None:
+        self.path = sheet.path
+        keys = {name: _keys(sheet.rows[name]) for name in sheet.columns}
+        self._keys = {name: set(own) - {""} for name, own in keys.items()}
+        self._read = cache(lambda name: _places(sheet, keys[name], settings, alone=True))
+        # Whatever could be a station's name.
+        self.listed = {
+            k for own in self._keys.values() if 2 * len(own) > len(sheet.rows) for k in own
+        }
+
+    def places(self, keys: set[str]) -> _Places:
+        """The column that names the stations is the one that holds most of the data's names."""
+        return self._read(max(self._keys, key=lambda name: len(self._keys[name] & keys)))
 
 
-def _matching_column(sheets: list[Sheet], table: Sheet, settings: DataSettings) -> str | None:
+def _matching_column(
+    sheets: list[Sheet], table: _StationTable, settings: DataSettings
+) -> str | None:
     """Return a first column with an unusual name, if it holds the table's stations."""
-    sheet, listed = sheets[0], _listed(table)
+    sheet, listed = sheets[0], table.listed
     others = [name for name in sheet.columns if name not in _time_columns(sheet, settings)]
     elsewhere = _keys(pd.Series([*others, Path(sheet.path).name.partition(".")[0]]))
     if not others or names.find(names.STATION, others) or elsewhere.isin(listed).any():
         return None
     labels = pd.concat([own.rows[others[0]] for own in sheets if others[0] in own.columns])
     return others[0] if _keys(labels.drop_duplicates()).isin(listed).mean() > 0.5 else None
-
-
-def _listed_places(table: Sheet, keys: pd.Series, settings: DataSettings) -> _Places:
-    """The column that names the stations is the one that holds most of the data's names."""
-    wanted = set(keys.unique())
-    matches = {name: len(wanted & set(_keys(table.rows[name]))) for name in table.columns}
-    column = max(matches, key=lambda name: matches[name])
-    return _places(table, _keys(table.rows[column]), settings, alone=True)
 
 
 def _spelling(column: str, sheet: Sheet, settings: DataSettings) -> str:
@@ -205,7 +214,11 @@ def _fields(
 
 
 def _piece(
-    sheet: Sheet, table: Sheet | None, settings: DataSettings, by_stem: bool, unplaced: set[str]
+    sheet: Sheet,
+    table: _StationTable | None,
+    settings: DataSettings,
+    by_stem: bool,
+    unplaced: set[str],
 ) -> Piece | None:
     times, calendar = _times(sheet, settings)
     time_columns = _time_columns(sheet, settings)
@@ -223,10 +236,13 @@ def _piece(
         labels = sheet.rows[station]
     elif coordinates or table is None:
         at = pd.DataFrame({c: spellings.coordinates(sheet, c, settings) for c in coordinates})
-        labels = at.astype(str).agg(" ".join, axis=1) if coordinates else pd.Series([""])
+        labels = at.groupby(coordinates).ngroup() if coordinates else pd.Series([""])
     else:
-        listed = _listed(table)
-        wide = bool(listed & set(_keys(pd.Series(others))))
+        listed = table.listed
+        known = _keys(pd.Series(others)).isin(listed).to_numpy()
+        if wide := bool(known.any()):
+            unplaced.update(np.array(others)[~known].tolist())
+            others = np.array(others)[known].tolist()
         require(
             wide or _keys(pd.Series([stem]))[0] in listed,
             f"{sheet.path} names no station of {table.path}, in its header or its file name. Name "
@@ -249,8 +265,8 @@ def _piece(
     if table is None or coordinates:
         places = _places(sheet, keys, settings, alone=False)
     else:
-        places = _listed_places(table, keys, settings)
-    points = places.points[places.points.index.isin(keys)]
+        places = table.places(set(keys.unique()))
+    points = places.points[places.points.index.isin(keys.unique())]
     nodes = points.index.get_indexer(pd.Index(keys))
     unplaced.update(labels[nodes < 0].astype(str).unique())
     if points.empty:
@@ -262,7 +278,7 @@ def _piece(
     }
     fields |= dict.fromkeys(static, Field(timed=False, precise=True))
     geographic = names.are_geographic(places.names)
-    spelled = labels.astype(str).groupby(keys.to_numpy()).first()[points.index]
+    spelled = labels.astype(str).groupby(keys.array).first()[points.index]
     domain = Domain.of_points(
         points.to_numpy(),
         places.names,

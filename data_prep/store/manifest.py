@@ -11,6 +11,7 @@ from data_prep.splits import Cuts
 from data_prep.store import files
 
 FORMAT = 1
+GROUPS = ("sites", "source", "levels")
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
 """A folder of receipts, from which an interrupted conversion continues."""
