@@ -64,4 +64,4 @@ class Retries(UserCallback):
                     f"resumes the run.\nThe last loss, at worker {rank}: {reason}"
                 )
             )
-        ray.get(self.mailbox.post.remote([("lost", (reason,))]))
+        ray.get(self.mailbox.post.remote([("lost", ())]))

@@ -57,9 +57,7 @@ class Watch:
                 self.running = True
             elif kind == "lost":
                 self.running, self.patience = False, max(self.patience, SECONDS_FOR_A_REPLACEMENT)
-                log.warning(
-                    "A worker was lost; restarting from the last checkpoint. %s", *arguments
-                )
+                log.warning("A worker was lost; restarting from the last checkpoint.")
             else:
                 deliver((kind, arguments), callbacks)
 

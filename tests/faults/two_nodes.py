@@ -64,6 +64,8 @@ class Cluster:
         )
         ours = Path("/proc/self/ns/net").readlink()
         wait_until(lambda: Path(f"/proc/{self.worker.pid}/ns/net").readlink() != ours)
+        # Held open, it outlives the worker. Otherwise the head's end of the link would go with it.
+        os.open(f"/proc/{self.worker.pid}/ns/net", os.O_RDONLY)
         shell(
             f"ip link add head type veth peer name worker netns {self.worker.pid} && "
             f"ip addr add {HEAD}/24 dev head && ip link set head up"
