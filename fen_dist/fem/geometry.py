@@ -31,6 +31,10 @@ class Geometry:
     """(space, vertex, cell): from the cell's centre to each vertex."""
     hat_gradients: Tensor
     """(space, vertex, cell)"""
+    normals: Tensor
+    """(space, vertex, cell): the outward unit normal at a boundary node, and zero inside."""
+    faces_out: Tensor
+    """(vertex, cell): whether the face opposite the vertex lies on the boundary."""
 
     @classmethod
     def from_mesh(
@@ -58,6 +62,13 @@ class Geometry:
         # Column k of the inverse is the gradient of vertex k + 1's hat; the hats sum to one.
         hats = np.linalg.inv(edges)
         hats = np.concatenate([-hats.sum(axis=2, keepdims=True), hats], axis=2)
+        # The integral of a hat's gradient is that of the hat times the normal, over the boundary.
+        pieces = (share[:, None, None] * hats).transpose(1, 0, 2).reshape(n_vertices - 1, -1)
+        normals = np.stack([np.bincount(cells.ravel(), piece) for piece in pieces])
+        size = np.linalg.norm(normals, axis=0)
+        normals /= np.where(
+            size > 1e-9 * np.bincount(cells.ravel(), abs(pieces).sum(0)), size, np.inf
+        )
 
         def tensor(array: np.ndarray, dtype: torch.dtype = dtype) -> Tensor:
             return torch.tensor(np.ascontiguousarray(array), dtype=dtype).to(device)
@@ -70,6 +81,8 @@ class Geometry:
             centres=tensor(centres.T),
             offsets=tensor((corners - centres[:, None]).T),
             hat_gradients=tensor(hats.transpose(1, 2, 0)),
+            normals=tensor(normals[:, cells.T]),
+            faces_out=tensor(_unshared_faces(cells), torch.bool),
         )
 
     @classmethod
@@ -92,7 +105,7 @@ class Geometry:
 
     def blocks(self, count: int) -> list[Geometry]:
         """Split the cells into `count` blocks. Each keeps all the nodes, and their full mass."""
-        per_cell = (self.cells, self.share, self.centres, self.offsets, self.hat_gradients)
+        per_cell = [x for name, x in vars(self).items() if name not in ("points", "mass")]
         return [
             Geometry(self.points, self.mass, *(part.contiguous() for part in parts))
             for parts in zip(*(x.tensor_split(count, dim=-1) for x in per_cell), strict=True)
@@ -106,3 +119,30 @@ class Geometry:
     def gradient(self, values: Tensor) -> Tensor:
         """Return grad(u) in each cell: (row, vertex, cell) in, (row, space, cell) out."""
         return (values.unsqueeze(1) * self.hat_gradients).sum(dim=2)
+
+    def convergence(self, *, open_boundary: bool) -> Tensor:
+        """(space, vertex, cell): dotted with a flux q, it gives -div(q) at the vertices, weakly.
+
+        Node i gains the integral of q . grad(hat_i), less that of hat_i q . n over open faces. For
+        the face opposite vertex k, the latter is -volume * q . grad(hat_k) at each other vertex.
+        """
+        hats = self.hat_gradients
+        if open_boundary:
+            outward = hats * self.faces_out
+            hats = hats + outward.sum(dim=1, keepdim=True) - outward
+        return len(self.cells) * hats
+
+
+def spacing(volume: Tensor, space: int) -> Tensor:
+    """The side of the grid whose simplices have this volume."""
+    return (volume * math.factorial(space)) ** (1 / space)
+
+
+def _unshared_faces(cells: np.ndarray) -> np.ndarray:
+    faces = np.concatenate([np.delete(cells, k, axis=1) for k in range(cells.shape[1])])
+    faces.sort(axis=1)
+    order = np.lexsort(faces.T)
+    differs = np.diff(faces[order], axis=0, prepend=-1, append=-1).any(axis=1)
+    unshared = np.empty(len(faces), bool)
+    unshared[order] = differs[:-1] & differs[1:]
+    return unshared.reshape(cells.shape[::-1])

@@ -1,8 +1,12 @@
 """The interface that training, evaluation and forecasting see."""
 
+from dataclasses import replace
+
+import torch
 from torch import Tensor, nn
 
 from fen_dist.batch import Forecast, Inputs, Shape, Targets
+from fen_dist.models.course import Course
 from fen_dist.models.settings import ModelSettings
 from fen_dist.solver.integrate import for_evaluation, integrate
 from fen_dist.solver.rate import Rate
@@ -49,7 +53,18 @@ class ContinuousModel(Model):
 
     def forward(self, inputs: Inputs) -> Forecast:
         solver = self.solver if self.training else for_evaluation(self.solver)
-        return integrate(self.bind(inputs), inputs, solver, self.parameters())
+        rate = self.bind(inputs)
+        if inputs.prescribed is None:
+            return integrate(rate, inputs, solver, self.parameters())
+
+        course = Course(inputs, inputs.prescribed)
+
+        def prescribe(t: Tensor, u: Tensor) -> Tensor:
+            return torch.where(inputs.fixed, course(t), u)
+
+        forecast = integrate(rate.seeing(prescribe), inputs, solver, self.parameters())
+        times = inputs.per_window(inputs.lead_times.T[..., None])
+        return replace(forecast, values=torch.stack(list(map(prescribe, times, forecast.values))))
 
     @staticmethod
     def rate_scale(inputs: Inputs) -> Tensor:

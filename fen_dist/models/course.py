@@ -1,4 +1,4 @@
-"""Known fields between the times at which they are given."""
+"""What is known about the time of a forecast: given fields, and the phase of a period."""
 
 import numpy as np
 import torch
@@ -8,13 +8,10 @@ from fen_dist.batch import Inputs
 
 
 class Course:
-    """Interpolates (known time, row, item) linearly; past the last time, its value holds.
+    """Interpolates (known time, row, node) linearly; past the last time, its value holds."""
 
-    `window` (item,) says whose times each node or cell follows; by default the items are nodes.
-    """
-
-    def __init__(self, inputs: Inputs, values: Tensor, window: Tensor | None = None) -> None:
-        self.window = inputs.window if window is None else window
+    def __init__(self, inputs: Inputs, values: Tensor) -> None:
+        self.window = inputs.window
         times = inputs.known_times
         # One more knot, after the last, gives every time from zero on a segment to lie in.
         self.times = inputs.per_window(times)
@@ -22,8 +19,22 @@ class Course:
         self.values = torch.cat([values, values[-1:]])
 
     def __call__(self, t: Tensor) -> Tensor:
-        """(row, item) at the scalar time `t`, with no wait for the device."""
+        """(row, node) at the time `t`, a scalar or (window, 1), with no wait for the device."""
         segment = ((self.times <= t).sum(dim=1, keepdim=True) - 1).clamp(min=0)
         share = ((t - self.times) / self.lengths).gather(1, segment)[self.window, 0]
         index = segment[self.window, 0].expand(1, self.values.shape[1], -1)
         return torch.lerp(self.values.gather(0, index), self.values.gather(0, index + 1), share)[0]
+
+
+class Phase:
+    """The sine and the cosine of the phase of `period`, which is in the data's time unit."""
+
+    def __init__(self, inputs: Inputs, period: float) -> None:
+        # The start's phase is taken in float64, since its time may be 1e9.
+        angles = 2 * np.pi * (inputs.start / period % 1) + np.array([[0], [np.pi / 2]])
+        self.angles = inputs.per_window(angles)
+        self.speed = 2 * np.pi * inputs.time_step / period
+
+    def __call__(self, t: Tensor) -> Tensor:
+        """(2, window) at the time `t`, a scalar or (window, 1)."""
+        return self.angles.add(t.flatten(), alpha=self.speed).sin()

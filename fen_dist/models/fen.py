@@ -1,28 +1,33 @@
-"""Finite Element Networks (Lienen and Günnemann, 2022)."""
+"""Finite Element Networks (Lienen and Günnemann, 2022), with any combination of terms."""
 
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fen_dist.batch import Inputs, Shape
 from fen_dist.fem.assembly import node_sum
-from fen_dist.fem.geometry import Geometry
 from fen_dist.models.base import ContinuousModel
+from fen_dist.models.cells import Cells, Site
+from fen_dist.models.conditioning import Conditioning
+from fen_dist.models.course import Course, Phase
+from fen_dist.models.memory import Memory, Recollection, fade
 from fen_dist.models.mlp import MLP
+from fen_dist.models.own_terms import OwnTerm
 from fen_dist.models.settings import ModelSettings
-from fen_dist.models.terms import TERMS, Cells
+from fen_dist.models.terms import STATE_TERMS, limited_advection
 from fen_dist.solver.rate import Part, Rate, total
 from fen_dist.solver.settings import SolverSettings
-
-BLOCK = {"cpu": 8192, "cuda": 2**19}
 
 
 class FEN(ContinuousModel):
     """du_i/dt = (1 / mass_i) * sum over the cells at node i of share * (the terms' rates)."""
+
+    block_cells: ClassVar = {"cpu": 8192, "cuda": 2**19}
+    """The networks run on this many cells at a time: on a CPU, about what its cache holds."""
 
     def __init__(
         self,
@@ -33,66 +38,130 @@ class FEN(ContinuousModel):
         super().__init__(shape, settings, solver)
         s = self.settings
         assert s.terms and s.width and s.depth
-        vertices = shape.space + 1
-        n = shape.space * s.position + vertices * (shape.space + shape.features)
-        n += 2 * bool(s.period)
+        self.conditioning = conditioning = Conditioning(shape, s)
+        self.memory = Memory(conditioning)
+        self.own_terms = nn.ModuleList(OwnTerm(path, shape) for path in s.terms if "." in path)
+
+        sizes = {
+            name: STATE_TERMS[name].outputs(shape.space) for name in s.terms if name in STATE_TERMS
+        }
+        self.outputs = {name: {name: size} for name, size in sizes.items()}
+        """For each network, how many outputs a feature it gives to each of its terms."""
+        if s.shared_network and sizes:
+            self.outputs = {"shared": sizes}
+        fields = self.memory.n_fields + shape.forcing + shape.features
+        rows = conditioning.timeless_rows + conditioning.rows_a_field * fields
+        rows += 2 * bool(s.period) + conditioning.lead_time
         self.networks = nn.ModuleDict(
             {
-                name: MLP(n, shape.features * TERMS[name].outputs(shape.space), s.width, s.depth)
-                for name in s.terms
+                name: MLP(rows, shape.features * sum(terms.values()), s.width, s.depth)
+                for name, terms in self.outputs.items()
             }
         )
 
     def bind(self, inputs: Inputs) -> Rate:
-        count = math.ceil(inputs.mesh.n_cells / BLOCK[inputs.state.device.type])
+        count = math.ceil(inputs.mesh.n_cells / self.block_cells[inputs.state.device.type])
+        blocks, memory = self._blocks(inputs, count)
+        remembered = total(memory.rates.values()) if memory.rates else None
         scale = self.rate_scale(inputs)
-        parts = [self._part(block, inputs) for block in inputs.mesh.blocks(count)]
-        return Rate(parts, lambda t, u, sums: scale * sums)
+
+        def finish(t: Tensor, u: Tensor, sums: Tensor) -> Tensor:
+            if len(sums) > len(u):
+                sums = sums[: len(u)] + limited_advection(sums[len(u) :])
+            return scale * (sums if remembered is None else sums + memory.at(t, remembered))
+
+        return Rate([block.part() for block in blocks], finish)
 
     def term_rates(self, inputs: Inputs, t: Tensor, u: Tensor) -> dict[str, Tensor]:
         """Each term's share of du/dt (feature, node), for one typical frame step."""
-        mesh = inputs.mesh
-        cells, outputs = Cells(mesh, mesh.gather(u)), self._networks(mesh, inputs)[0]
-        return {
-            name: self.rate_scale(inputs) * node_sum(mesh)(TERMS[name].rate(x, cells))
-            for name, x in outputs(t, cells).items()
-        }
+        (block,), memory = self._blocks(inputs, 1)
+        rates = {name: block.to_nodes(x) for name, x in block.rates(block.cells(t, u)).items()}
+        if "advection" in rates:
+            rates["advection"] = limited_advection(rates["advection"])
+        rates |= {name: memory.at(t, modes) for name, modes in memory.rates.items()}
+        return {name: self.rate_scale(inputs) * rates[name] for name in self.settings.terms or ()}
 
     def velocity(self, inputs: Inputs, t: Tensor, u: Tensor) -> Tensor | None:
-        """(feature, space, cell), in scaled lengths a typical frame step; None without transport."""
-        mesh = inputs.mesh
-        outputs = self._networks(mesh, inputs)[0](t, Cells(mesh, mesh.gather(u)))
-        return outputs["transport"] * inputs.rate_unit if "transport" in outputs else None
+        """(feature, space, cell), in scaled lengths a typical frame step; None if no term moves."""
+        cells, outputs = self.coefficients(inputs, t, u)
+        moving = [v(x, cells) for name, x in outputs.items() if (v := STATE_TERMS[name].velocity)]
+        return total(moving) * inputs.rate_unit if moving else None
 
-    def _networks(self, mesh, inputs):
-        static = torch.cat([mesh.centres] * self.settings.position + [mesh.offsets.flatten(0, 1)])
-        networks = {name: net.bind(static) for name, net in self.networks.items()}
-        period = self.settings.period
-        if period:
-            phase = 2 * np.pi * (inputs.start / period % 1) + [[0], [np.pi / 2]]
-            phase = inputs.per_window(phase)[:, inputs.window[mesh.cells[0]]]
-            speed = 2 * np.pi * inputs.time_step / period
+    def coefficients(self, inputs: Inputs, t: Tensor, u: Tensor) -> tuple[Cells, dict[str, Tensor]]:
+        """The state in all cells, and the networks' outputs there for each term that reads it."""
+        (block,), _ = self._blocks(inputs, 1)
+        cells = block.cells(t, u)
+        return cells, block.outputs(cells)
 
-        def outputs(t, cells):
-            x = cells.values.flatten(0, 1)
-            if period:
-                x = torch.cat([(phase + speed * t).sin(), x])
-            return {
-                k: net(x).unflatten(0, (self.shape.features, -1)) for k, net in networks.items()
-            }
+    def _blocks(self, inputs: Inputs, count: int) -> tuple[list[Block], Recollection]:
+        refinement = self.conditioning.refinement(inputs)
+        memory = self.memory(inputs, refinement)
+        sites = (
+            self.conditioning.site(mesh, inputs, refinement) for mesh in inputs.mesh.blocks(count)
+        )
+        return [Block(self, site, inputs, memory) for site in sites], memory
 
-        return outputs, networks
 
-    def _part(self, mesh: Geometry, inputs: Inputs) -> Part:
-        outputs, networks = self._networks(mesh, inputs)
-        to_nodes = node_sum(mesh)
+class Block:
+    """A FEN's terms on a block of cells, with all that is constant over the solve worked out."""
 
-        def rate(t: Tensor, u: Tensor) -> Tensor:
-            cells = Cells(mesh, mesh.gather(u))
-            return to_nodes(total(TERMS[k].rate(x, cells) for k, x in outputs(t, cells).items()))
+    def __init__(self, model: FEN, site: Site, inputs: Inputs, memory: Recollection) -> None:
+        s, conditioning, mesh = model.settings, model.conditioning, site.mesh
+        self.model, self.site = model, site
+        self.to_nodes = node_sum(mesh, torch_scatter=s.node_sum == "torch_scatter")
+        timeless = conditioning.timeless(site, conditioning.timeless_fields(inputs))
+        self.networks = {k: net.bind(timeless, tuned=s.tuned) for k, net in model.networks.items()}
+        self.recalled = conditioning.rows(site, mesh.gather(memory.fields))
+        self.window = inputs.window[mesh.cells[0]]
+        self.phase = Phase(inputs, float(s.period)) if s.period else None
+        self.forcing = Course(inputs, inputs.forcing) if model.shape.forcing else None
+        self.nothing = site.static[:0]
 
+    def cells(self, t: Tensor, u: Tensor) -> Cells:
+        mesh = self.site.mesh
+        values = mesh.gather(u)
+        forcing = mesh.gather(self.forcing(t)) if self.forcing else self.nothing
+        return Cells(self.site, t, values, mesh.gradient(values), forcing)
+
+    def outputs(self, cells: Cells) -> dict[str, Tensor]:
+        """Run the networks; return (feature, output, cell) for each term."""
+        conditioning, rows = self.model.conditioning, []
+        if self.phase:
+            rows.append(self.phase(cells.time)[:, self.window])
+        if conditioning.lead_time:
+            rows.append((1 - 2 * fade(cells.time)).expand(1, len(self.window)))
+        if len(self.recalled):
+            rows.append(fade(cells.time) * self.recalled)
+        if self.forcing:
+            rows.append(conditioning.rows(self.site, cells.forcing))
+        state = conditioning.rows(self.site, cells.values, cells.gradient)
+        x = torch.cat([*rows, state]) if rows else state
+
+        outputs: dict[str, Tensor] = {}
+        for name, network in self.networks.items():
+            y, sizes = network(x).unflatten(0, (len(cells.values), -1)), self.model.outputs[name]
+            parts = y.split(list(sizes.values()), dim=1) if len(sizes) > 1 else [y]
+            outputs.update(zip(sizes, parts, strict=True))
+        return outputs
+
+    def rates(self, cells: Cells) -> dict[str, Tensor]:
+        """Each state term's rates at the vertices."""
+        rates = {name: STATE_TERMS[name].rate(x, cells) for name, x in self.outputs(cells).items()}
+        return rates | {str(term.path): term(cells) for term in self.model.own_terms}
+
+    def sums(self, t: Tensor, u: Tensor) -> Tensor:
+        """The terms' rates summed to the nodes; below them, advection's rows for its limiter."""
+        rates = self.rates(self.cells(t, u))
+        advection = rates.pop("advection", None)
+        sums = self.to_nodes(total(rates.values())) if rates else 0 * u
+        return sums if advection is None else torch.cat([sums, self.to_nodes(advection)])
+
+    def part(self) -> Part:
+        weights = [weight for network in self.networks.values() for weight in network.weights]
+        rows = 16 * self.model.shape.features * len(self.site.mesh.cells) + len(self.recalled)
         return Part(
-            rate,
-            [w for net in networks.values() for w in net.weights],
-            sum(net.activation_bytes for net in networks.values()),
+            self.sums,
+            [*weights, self.recalled, *self.model.own_terms.parameters()],
+            sum(network.activation_bytes for network in self.networks.values())
+            + 2 * rows * len(self.window),
         )

@@ -9,22 +9,30 @@ import torch
 from torch import Tensor, nn
 
 from fen_dist.models.sigmoid_layers import sigmoid_layers
-from fen_dist.solver.precision import DTYPES, current_precision
+from fen_dist.solver.precision import DTYPES, autocast, current_precision
 
 ACTIVATIONS = {"tanh": torch.tanh, "silu": nn.functional.silu}
 
 
 class MLP(nn.Module):
-    """Maps (input, cell) to (output, cell) through `depth` hidden layers. It starts at zero."""
+    """Maps (input, cell) to (output, cell) through `depth` hidden layers; at first, to `zero`."""
 
     def __init__(
-        self, inputs: int, outputs: int, width: int, depth: int, activation: str = "tanh"
+        self,
+        inputs: int,
+        outputs: int,
+        width: int,
+        depth: int,
+        activation: str = "tanh",
+        *,
+        zero: bool = True,
     ) -> None:
         super().__init__()
         sizes = [inputs, *[width] * depth, outputs]
         layers = [nn.Linear(*pair) for pair in pairwise(sizes)]
-        nn.init.zeros_(layers[-1].weight)
-        nn.init.zeros_(layers[-1].bias)
+        if zero:
+            nn.init.zeros_(layers[-1].weight)
+            nn.init.zeros_(layers[-1].bias)
         self.layers = nn.ModuleList(layers)
         self.activation = activation
 
@@ -36,12 +44,26 @@ class MLP(nn.Module):
         result: Tensor = self.layers[-1](x).T
         return result
 
-    def bind(self, static: Tensor) -> BoundMLP:
+    def bind(self, static: Tensor, *, tuned: bool = True) -> PlainMLP | TunedMLP:
         """Fix the first inputs, `static` (row, cell), for the length of one solve."""
-        return BoundMLP(self, static)
+        return TunedMLP(self, static) if tuned else PlainMLP(self, static)
 
 
-class BoundMLP:
+class PlainMLP:
+    """An MLP's plain formula, behind the interface of `TunedMLP`."""
+
+    def __init__(self, mlp: MLP, static: Tensor) -> None:
+        self.mlp, self.static, self.weights = mlp, static, list(mlp.parameters())
+        self.precision = current_precision(static.device)
+        self.activation_bytes = 4 * static.shape[1] * sum(len(bias) for bias in self.weights[1::2])
+
+    def __call__(self, x: Tensor) -> Tensor:
+        with autocast(x.device, self.precision):
+            y: Tensor = self.mlp(torch.cat([self.static, x]))
+        return y.to(x.dtype)
+
+
+class TunedMLP:
     """An MLP, tuned for many calls with the same static inputs (see docs/performance.md).
 
     - The static inputs' share of the first layer is computed once, and stands in for its bias.
@@ -69,7 +91,7 @@ class BoundMLP:
             folded = _fold_tanh(layers)
 
         (first, bias), *others = folded
-        with torch.autocast(device.type, enabled=False):
+        with autocast(device, "fp32"):
             share = torch.baddbmm(
                 bias, self._in_lanes(static), self._for_lanes(first[:, : len(static)].T)
             )

@@ -7,16 +7,33 @@ from typing import Any, Literal
 
 from data_prep.errors import require
 
+_PAPER = {
+    "depth": 4,
+    "context": 1,
+    "cell_inputs": "vertices",
+    "conditioning": [],
+    "memory_stages": 0,
+    "shared_network": False,
+}
+_FLUX = {
+    "terms": ["source", "advection", "diffusion", "relaxation", "trend", "flux"],
+    "width": 48,
+    "depth": 2,
+    "context": 6,
+    "cell_inputs": "gradients",
+    "conditioning": ["statistics", "lead_time"],
+    "memory_stages": 3,
+    "shared_network": True,
+}
+
 # Each model's class, and its value for every setting that is left unset.
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "tfen": (
         "fen_dist.models.fen:FEN",
-        {"terms": ["free_form", "transport"], "width": 96, "depth": 4, "context": 1},
+        {**_PAPER, "terms": ["free_form", "transport"], "width": 96},
     ),
-    "fen": (
-        "fen_dist.models.fen:FEN",
-        {"terms": ["free_form"], "width": 128, "depth": 4, "context": 1},
-    ),
+    "fen": ("fen_dist.models.fen:FEN", {**_PAPER, "terms": ["free_form"], "width": 128}),
+    "flux_fen": ("fen_dist.models.fen:FEN", _FLUX),
     "ct_mpnn": (
         "fen_dist.models.baselines.ct_mpnn:CTMPNN",
         {"width": 60, "depth": 3, "context": 1},
@@ -25,7 +42,16 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "pa_dgn": ("fen_dist.models.baselines.pa_dgn:PADGN", {"width": 64, "depth": 2, "context": 5}),
 }
 
-TERMS = ("free_form", "transport")
+TERMS = (
+    "free_form",
+    "transport",
+    "source",
+    "advection",
+    "diffusion",
+    "relaxation",
+    "trend",
+    "flux",
+)
 
 
 @dataclass(frozen=True)
@@ -35,13 +61,29 @@ class ModelSettings:
     name: str = "tfen"
     """`tfen`, `fen`, `flux_fen`, or a baseline: `ct_mpnn`, `gwn`, `pa_dgn`."""
     terms: list[str] | None = None
-    """The PDE's terms: `free_form`, `transport`."""
+    """The PDE's terms: `free_form`, `transport`, `source`, `advection`, `diffusion`, `relaxation`,
+    `trend`, `flux`, or the import path of a class of your own."""
     width: int | None = None
     """Units in a hidden layer."""
     depth: int | None = None
     """Number of hidden layers."""
     context: int | None = None
     """Frames that the model reads, the start frame included."""
+    cell_inputs: Literal["vertices", "gradients"] | None = None
+    """How the networks see a field in a cell: its `vertices`' values and offsets, as in the paper,
+    or its mean and `gradients`, which do not depend on the mesh's resolution."""
+    conditioning: list[Literal["statistics", "lead_time"]] | None = None
+    """Further inputs: each node's training mean and spread (`statistics`), and the `lead_time`.
+    Static fields and forcing are read whenever `data.inputs` names them."""
+    memory_stages: int | None = None
+    """Networks that digest the context frames once a window; each looks one cell further."""
+    shared_network: bool | None = None
+    """One network for all terms, in place of one each."""
+    boundary: Literal["open", "closed"] = "open"
+    """Whether the `flux` term may cross the mesh's boundary. If `closed`, it conserves integrals."""
+    resolution: float | None = None
+    """The node spacing that the model is made for, in scaled coordinates; on finer meshes its
+    memory is smoothed to that. Default: the training mesh's."""
     horizon: int | None = None
     """`gwn` only: the steps that it forecasts at once. Default: `train.horizon`."""
     position: bool = True
@@ -72,17 +114,24 @@ class ModelSettings:
             not isinstance(self.period, int | float) or self.period > 0,
             f"model.period must be above 0, not {self.period}.",
         )
+        require(0 <= (self.memory_stages or 0) <= 32, "model.memory_stages must be from 0 to 32.")
+        require(self.resolution is None or self.resolution > 0, "model.resolution must be above 0.")
+        for key in ("terms", "cell_inputs", "conditioning", "memory_stages", "shared_network"):
+            require(
+                getattr(self, key) is None or key in MODELS[self.name][1],
+                f"model.name={self.name} has no model.{key}.",
+            )
         if self.terms is not None:
             self._check_terms(self.terms)
 
     def _check_terms(self, terms: list[str]) -> None:
-        require("terms" in MODELS[self.name][1], f"model.name={self.name} has no model.terms.")
         require(terms, "model.terms is empty. Name at least one term.")
         require(len(set(terms)) == len(terms), f"model.terms={terms} names a term twice.")
         for term in terms:
             require(
-                term in TERMS,
-                f"model.terms names {term}, which is not a term. Choose from: {', '.join(TERMS)}.",
+                term in TERMS or "." in term,
+                f"model.terms names {term}, which is not a term. Choose from: {', '.join(TERMS)}, "
+                "or give a class's import path.",
             )
 
     def resolved(self) -> ModelSettings:

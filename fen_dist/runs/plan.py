@@ -12,8 +12,10 @@ from data_prep.errors import require
 from data_prep.records import SPLITS, Level
 from fen_dist import files
 from fen_dist.config.settings import Settings
+from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.models.registry import check_imports
 from fen_dist.models.settings import ModelSettings
-from fen_dist.runs.assembly import new_model
+from fen_dist.runs.assembly import new_model, training_resolution
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.resuming import check_same_run, with_recorded_choices
@@ -46,7 +48,10 @@ class Plan:
 
 
 def prepare_level(settings: Settings) -> Level:
-    """Build the store and the level if they are missing."""
+    """Build the store and the level if they are missing, once all else is known to be in order."""
+    check_imports(settings.model)
+    if settings.train.init_from:
+        SavedModel.load(settings.train.init_from, settings.model.terms or ())
     return pipeline.prepare(
         settings.data, settings.dask, min_frames=(settings.train.horizon or 1) + 1
     )
@@ -76,10 +81,10 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     if precision == "auto":
         precision = "bf16" if hardware.bf16 else "fp32"
     per_epoch = min(train.windows_per_epoch or len(windows["train"]), len(windows["train"]))
-    cells = float(np.median(windows["train"].cells))
+    cells = windows["train"].cells
     settings = replace(
         settings,
-        model=_resolved_model(settings.model, level, horizon),
+        model=_resolved_model(settings, level, horizon),
         solver=replace(
             solver,
             eval_tolerance=solver.evaluation_tolerance,
@@ -112,13 +117,18 @@ def default_horizon(level: Level) -> int:
     return horizon
 
 
-def _default_batch(per_epoch: int, cells: float, hardware: Hardware, workers: int) -> int:
+def _default_batch(per_epoch: int, cells: np.ndarray, hardware: Hardware, workers: int) -> int:
     """Enough windows to keep each worker busy, as long as an epoch keeps some 64 steps."""
-    busy = 8 if hardware.device == "cuda" else min(16, int(2000 // cells))
+    busy = 8 if hardware.device == "cuda" else min(16, int(2000 // np.median(cells)))
+    if workers > 1 and cells.max() > 1.5 * cells.min():
+        busy = max(busy, 8)  # With one window each, all would wait for the largest mesh.
     return min(per_epoch, workers * max(1, min(busy, per_epoch // (64 * workers))))
 
 
-def _resolved_model(model: ModelSettings, level: Level, horizon: int) -> ModelSettings:
+def _resolved_model(settings: Settings, level: Level, horizon: int) -> ModelSettings:
+    model = settings.model.resolved()
+    if model.terms and not model.resolution:
+        model = replace(model, resolution=training_resolution(settings, level))
     if model.name == "gwn":
         model = replace(model, horizon=model.horizon or horizon)
     if isinstance(model.period, str):
@@ -128,7 +138,7 @@ def _resolved_model(model: ModelSettings, level: Level, horizon: int) -> ModelSe
             "data's time unit.",
         )
         model = replace(model, period=level.schema.year if model.period == "year" else 1.0)
-    return model.resolved()
+    return model
 
 
 def _check_against_data(settings: Settings, level: Level) -> None:

@@ -57,6 +57,8 @@ def integrate(
         function = _Adaptive(rate, settings, budget)
         # torchdiffeq's own guess costs an evaluation, and is 1e-6 for a new model, whose rate is 0.
         options = {"first_step": min(1.0, (max(settings.rtol, settings.atol, floor) / 1e-4) ** 0.2)}
+        if inputs.forcing.shape[1] or inputs.prescribed is not None:
+            options["max_step"] = 1.0  # A longer step could pass over a frame of the forcing.
         arguments["options"] = {**options, "norm": _worst_window(inputs), "step_t": t[-1:]}
     else:
         function = _Counted(rate, settings, budget)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import torch
@@ -32,6 +32,15 @@ class Rate:
 
     def __call__(self, t: Tensor, u: Tensor) -> Tensor:
         return self.finish(t, u, total(part.rate(t, u) for part in self.parts))
+
+    def seeing(self, state: Callable[[Tensor, Tensor], Tensor]) -> Rate:
+        """The same rate, evaluated at `state(t, u)` in place of `u`."""
+
+        def moved(part: Part) -> Part:
+            return replace(part, rate=lambda t, u: part.rate(t, state(t, u)))
+
+        parts = [moved(part) for part in self.parts]
+        return Rate(parts, lambda t, u, sums: self.finish(t, state(t, u), sums))
 
 
 def total(tensors: Iterable[Tensor]) -> Tensor:

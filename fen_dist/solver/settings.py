@@ -18,7 +18,7 @@ class SolverSettings:
 
     method: Literal[
         "dopri5", "dopri8", "bosh3", "adaptive_heun", "fehlberg2",
-        "rk4", "heun3", "heun2", "midpoint", "euler", "explicit_adams",
+        "rk4", "heun3", "heun2", "midpoint", "euler",
     ] = "bosh3"  # fmt: skip
     """The training solver. The first five are adaptive; the others take fixed steps."""
     rtol: float = 1e-2

@@ -1,0 +1,165 @@
+"""`fen_dist.train`, in this process."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import xarray as xr
+import yaml
+
+import fen_dist
+from data_prep.errors import UserError
+from fen_dist.config.keys import keys
+from fen_dist.train import main
+from tests.tiny import history, metrics, write_wave
+
+QUICK = [
+    "model.width=8",
+    "model.depth=1",
+    "train.epochs=1",
+    "train.horizon=3",
+    "wandb.mode=disabled",
+]
+
+
+def test_a_run_leaves_its_settings_history_and_scores(tiny, tmp_path, capsys):
+    assert main([*tiny, f"run.dir={tmp_path}", "train.first_horizon=1", "train.epochs=5"]) == 0
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    assert {f"{section}.{key}" for section in config for key in config[section]} == set(keys())
+    assert (config["train"]["precision"], config["solver"]["eval_tolerance"]) == ("fp32", 1e-4)
+    epochs, scores = history(tmp_path), metrics(tmp_path)
+    assert [(x["epoch"], x["horizon"], x["windows"]) for x in epochs] == [
+        (n, min(n, 3), 14) for n in range(1, 6)
+    ]
+    assert scores["val"]["mae"] == pytest.approx(min(x["val_mae"] for x in epochs), rel=1e-3)
+    assert scores["test"]["mae"] < 0.8 * scores["test"]["persistence_mae"]
+    assert "damped persistence" in capsys.readouterr().out
+
+
+def test_persistence_is_scored_as_the_raw_file_says(tiny, tmp_path):
+    assert main([*tiny, f"run.dir={tmp_path}/run", "train.epochs=1"]) == 0
+    u = xr.load_dataset(write_wave(tmp_path / "wave.nc")).u.values
+    errors = [np.abs(u[start + 1 : start + 4] - u[start]).mean() for start in (27, 28)]
+    test = metrics(tmp_path / "run")["test"]
+    assert (test["windows"], test["persistence_mae"]) == (
+        2,
+        pytest.approx(np.mean(errors), rel=1e-5),
+    )
+
+
+def test_training_stops_early_once_validation_stalls(tiny, tmp_path):
+    stalled = ["train.lr=1e-30", "train.patience=2", "train.epochs=9"]
+    assert main([*tiny, f"run.dir={tmp_path}", *stalled]) == 0
+    assert (metrics(tmp_path)["best_epoch"], len(history(tmp_path))) == (1, 3)
+
+
+@pytest.mark.parametrize("name", ["tfen", "flux_fen"])
+def test_other_units_give_the_same_model(name, tmp_path):
+    wave = xr.load_dataset(write_wave(tmp_path / "wave.nc")).astype("float64")
+    wave = wave.assign(p=1000 + wave.u**2).assign_coords(time=np.arange(32.0))
+    other = wave.assign(p=100 * wave.p).assign_coords(
+        time=wave.time * 60, x=wave.x * 1e3 + 4.8e5, y=wave.y * 1e3
+    )
+    weights = []
+    for number, data in enumerate([wave, other]):
+        data.to_netcdf(source := tmp_path / f"{number}.nc")
+        run = tmp_path / str(number)
+        assert main([f"data.source={source}", f"run.dir={run}", f"model.name={name}", *QUICK]) == 0
+        tensors = safetensors.numpy.load_file(run / "model.safetensors")
+        weights.append(
+            np.concatenate([tensors[k].ravel() for k in sorted(tensors) if "weights/" in k])
+        )
+    np.testing.assert_allclose(*weights, atol=1e-5)
+
+
+def test_later_splits_do_not_leak_into_the_weights(tmp_path):
+    wave, saved = xr.load_dataset(write_wave(tmp_path / "wave.nc")), []
+    for number, data in enumerate([wave, wave.where(wave.time < wave.time[23], 3 * wave + 1)]):
+        data.to_netcdf(source := tmp_path / f"{number}.nc")
+        run = tmp_path / str(number)
+        assert main([f"data.source={source}", f"run.dir={run}", "model.name=flux_fen", *QUICK]) == 0
+        saved.append(safetensors.numpy.load_file(run / "model.safetensors"))
+    for name in saved[0]:
+        if name != "header":
+            np.testing.assert_array_equal(saved[0][name], saved[1][name])
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_low_precision_trains_and_says_once_that_it_has_a_floor(precision, tiny, tmp_path, capsys):
+    tight = ["solver.method=dopri5", "solver.rtol=1e-6", "solver.atol=1e-6", "train.epochs=2"]
+    for name in ("fp32", precision):
+        assert main([*tiny, *tight, f"run.dir={tmp_path}/{name}", f"train.precision={name}"]) == 0
+    assert capsys.readouterr().out.count("cannot resolve tolerances") == 1
+    exact, low = (history(tmp_path / name)[-1] for name in ("fp32", precision))
+    assert low["nfe"] <= 1.5 * exact["nfe"]
+    assert low["val_mae"] == pytest.approx(exact["val_mae"], rel=0.01)
+
+
+def test_an_unset_horizon_shrinks_to_fit_and_says_so(tiny, tmp_path, capsys):
+    assert main([*tiny, f"run.dir={tmp_path}", "train.horizon=null", "train.epochs=1"]) == 0
+    assert metrics(tmp_path)["horizon"] == 4
+    assert "train.horizon=4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("train.epoch=1", "Did you mean train.epochs"),
+        ("data.source=absent.nc", "absent.nc"),
+        ("data.variables=[w]", r"\bw\b.*\bu\b"),
+        ("train.horizon=20", "21"),
+        ("model.terms=[absent.Term]", "cannot be imported"),
+        ("train.init_from=absent", "no model"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(
+    mistake, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    write_wave("wave.nc")
+    assert main(["data.source=wave.nc", "data.store=a.zarr", "run.dir=run", mistake]) == 2
+    assert re.fullmatch(f"Error: .*{message}.*\n", capsys.readouterr().err)
+    assert [path.name for path in tmp_path.iterdir()] == ["wave.nc"]
+
+
+@pytest.fixture
+def reaction(tmp_path, monkeypatch):
+    """The manual's example of a term of one's own, as an importable module."""
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    (code,) = re.findall(r"```python\n(# my_terms.py\n.*?)```", page, re.DOTALL)
+    (tmp_path / "my_terms.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield "model.terms=[free_form,transport,my_terms.Reaction]"
+    sys.modules.pop("my_terms", None)
+
+
+@pytest.mark.parametrize("mode", ["direct", "recompute", "adjoint"])
+def test_a_users_term_is_trained_and_is_loaded_only_by_name(mode, reaction, tiny, tmp_path):
+    run = tmp_path / "run"
+    assert (
+        main([*tiny, reaction, f"run.dir={run}", f"solver.gradient={mode}", "train.epochs=1"]) == 0
+    )
+    assert safetensors.numpy.load_file(run / "model.safetensors")[
+        "weights/own_terms.0.term.rate"
+    ].any()
+    del sys.modules["my_terms"]
+    with pytest.raises(UserError, match=r"my_terms\.Reaction"):
+        fen_dist.load(run)
+    assert "my_terms" not in sys.modules
+    assert fen_dist.load(run, terms=["my_terms.Reaction"])
+
+
+@pytest.mark.slow
+def test_a_users_term_trains_under_ray(reaction, tiny, ray_cluster, tmp_path):
+    for workers in (0, 2):
+        settings = [
+            f"run.dir={tmp_path}/{workers}",
+            f"train.workers={workers}",
+            "solver.method=rk4",
+        ]
+        assert main([*tiny, reaction, *settings, "train.epochs=1"]) == 0
+    alone, shared = (metrics(tmp_path / name)["val"]["mae"] for name in "02")
+    assert shared == pytest.approx(alone, rel=1e-3)
