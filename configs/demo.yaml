@@ -3,3 +3,5 @@ data:
   source: demo
   nodes: 400
   split: [0.6, 0.2, 0.2]
+train:
+  epochs: 4
