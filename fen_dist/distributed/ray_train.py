@@ -24,7 +24,7 @@ from fen_dist.distributed.failures import Final, Retries, sorting_errors
 from fen_dist.distributed.relay import new_mailbox, sending
 from fen_dist.distributed.rendezvous import NodeAddressConfig
 from fen_dist.distributed.visibility import marked, require_visible
-from fen_dist.distributed.watch import Watch
+from fen_dist.distributed.watch import Introduction, Watch
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
@@ -73,7 +73,7 @@ def fit(
     """
     # It would cost a process at every start, for notices that the loop does not read.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
-    mailbox = new_mailbox()
+    mailbox, checkpoints = new_mailbox(), Checkpoints(plan.folder / "checkpoints")
     # Ray Train insists on a folder, but gets no checkpoints: those are in the run's own.
     with marked(plan) as mark, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         trainer = ray.train.torch.TorchTrainer(
@@ -83,7 +83,7 @@ def fit(
             run_config=RunConfig(
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=-1),
-                callbacks=[Retries(Checkpoints(plan.folder / "checkpoints"), mailbox)],
+                callbacks=[Retries(checkpoints, mailbox), Introduction(mailbox)],
                 logging_config=LoggingConfig(log_level="CRITICAL"),
             ),
         )
@@ -95,15 +95,12 @@ def fit(
 
 
 def _scaling(workers: Workers) -> ScalingConfig:
+    fixed = workers.least == workers.most
+    gpus = {"GPU": workers.gpus} if workers.gpus else {}
     return ScalingConfig(
-        num_workers=workers.most
-        if workers.least == workers.most
-        else (workers.least, workers.most),
-        use_gpu=bool(workers.gpus),
-        resources_per_worker={
-            "CPU": workers.cpus,
-            **({"GPU": workers.gpus} if workers.gpus else {}),
-        },
+        num_workers=workers.most if fixed else (workers.least, workers.most),
+        use_gpu=bool(gpus),
+        resources_per_worker={"CPU": workers.cpus, **gpus},
     )
 
 

@@ -19,10 +19,10 @@ import ray
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
 
-SECONDS_BETWEEN_EXCHANGES = 0.25
+SECONDS_BETWEEN_EXCHANGES = 0.5
 
 Message = tuple[str, tuple[Any, ...]]
-"""The name of a `Callback` method, or "log", "started" or "lost"; and its arguments."""
+"""The name of a `Callback` method, or "log", or news for `Watch`; and its arguments."""
 
 
 def new_mailbox() -> Any:

@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.train.v2._internal.execution.callback import ControllerCallback
 
 from fen_dist.distributed.capacity import Capacity, Workers
 from fen_dist.distributed.relay import SECONDS_BETWEEN_EXCHANGES, deliver
@@ -21,10 +23,21 @@ SECONDS_FOR_A_REPLACEMENT = 900
 SECONDS_TO_WIND_UP = 60
 
 
+@dataclass
+class Introduction(ControllerCallback):
+    """Hands the driver Ray Train's controller, which `Trainer.fit` keeps to itself."""
+
+    mailbox: Any
+
+    def after_controller_start(self, train_run_context: Any) -> None:
+        self.mailbox.post.remote([("controller", (ray.get_runtime_context().current_actor,))])
+
+
 class Watch:
     def __init__(self, mailbox: Any, workers: Workers, wait_for_nodes: float) -> None:
         self.mailbox, self.workers, self.patience = mailbox, workers, wait_for_nodes
         self.running = False
+        self.controller: Any = None
         self.noticed = self.fitted = time.monotonic()
 
     def follow(
@@ -45,15 +58,25 @@ class Watch:
                 elif time.monotonic() - self.noticed > SECONDS_BETWEEN_NOTICES:
                     self._explain_wait()
         except BaseException as error:
-            if not outcome.done():
-                self.mailbox.collect.remote(True)
-                if self.running and not isinstance(error, KeyboardInterrupt):
-                    wait([outcome], SECONDS_TO_WIND_UP)
+            self._wind_up(outcome, gently=self.running and not isinstance(error, KeyboardInterrupt))
             raise
+
+    def _wind_up(self, outcome: Future[Any], *, gently: bool) -> None:
+        """End the run. Its thread must not be left inside Ray when the caller disconnects."""
+        abort_at = time.monotonic() + SECONDS_TO_WIND_UP * gently
+        while not wait([outcome], SECONDS_BETWEEN_EXCHANGES).done:
+            self._collect((), stop=True)
+            if self.controller and time.monotonic() > abort_at:
+                # A controller that is waiting for its workers does not hear the request.
+                self.controller.abort.remote()
+                if not wait([outcome], 2).done:
+                    ray.kill(self.controller)
 
     def _collect(self, callbacks: Sequence[Callback], stop: bool) -> None:
         for kind, arguments in ray.get(self.mailbox.collect.remote(stop)):
-            if kind == "started":
+            if kind == "controller":
+                [self.controller] = arguments
+            elif kind == "started":
                 self.running = True
             elif kind == "lost":
                 self.running, self.patience = False, max(self.patience, SECONDS_FOR_A_REPLACEMENT)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
@@ -13,12 +14,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fen_dist.distributed.capacity import Workers
+from fen_dist.distributed.capacity import Capacity, Workers
 from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_train import fit
 from fen_dist.runs.execute import execute
 from fen_dist.train import main
-from fen_dist.training.events import Callback, TrainingFailed
+from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
 from tests.distributed.test_ranks import run
 from tests.processes import on_ranks, wait_until
 from tests.tiny import history, metrics, planned, weights
@@ -84,6 +85,16 @@ def test_a_killed_worker_is_replaced_and_changes_no_bit(ray_cluster, tiny, tmp_p
     assert heard[-2:] == [2, 3] and result == metrics(tmp_path / "run")
     assert weights(tmp_path / "run") == weights(tmp_path / "unbroken")
     assert history(tmp_path / "run") == history(tmp_path / "unbroken")
+
+
+def test_a_stop_while_the_workers_are_starting_frees_the_cluster(ray_cluster, tiny, tmp_path):
+    plan, stop = planned([*tiny, f"run.dir={tmp_path}"]), threading.Event()
+    stop.set()
+    with connect():
+        with pytest.raises(TrainingInterrupted):
+            fit(plan, Workers(2, 2), stop=stop)
+        wait_until(lambda: not Capacity.of_cluster().busy_cpus, 60)
+    assert not (tmp_path / "checkpoints").exists()
 
 
 def with_a_bug(attempts, plan, ranks, callbacks, stop):
