@@ -14,6 +14,8 @@ from fen_dist.training.ranks import Ranks
 from tests.sweeps.reading import assert_same_history, leet, lines, logged, sessions
 from tests.tiny import metrics, planned
 
+pytestmark = pytest.mark.slow
+
 KEY = "0123456789abcdef" * 2 + "01234567"
 
 
