@@ -176,7 +176,7 @@ def product_peak(device):
     return 2 * len(a) * size**3 / min(timed(torch.bmm, a, a)[0] for _ in range(15))
 
 
-def speed(case, seconds=3.0):
+def speed(case, seconds=6.0):
     """Print medians for each evaluation (equal work) and the ratio for a whole window."""
     pair, peak = Pair(case), product_peak(case.device)
     for train in (True, False):
@@ -191,18 +191,24 @@ def speed(case, seconds=3.0):
             exact = case.precision == "fp32" and "batched" not in name
             assert error < (1e-4 if exact else 1e-2), f"{name} differs by {error:.1e}"
         once = sum(taken for taken, _ in warm_up.values())
-        repeats = int(np.clip(seconds / once, 1 if once > 10 else 3, 15))
-        times = [{name: timed(run, train)[0] for name, run in runs.items()} for _ in range(repeats)]
+        repeats = int(np.clip(seconds / once, 1 if once > 4 else 3, 15))
+        if once > 30:  # Too long for a warm-up to matter.
+            times = [{name: taken for name, (taken, _) in warm_up.items()}]
+        else:
+            times = [{k: timed(run, train)[0] for k, run in runs.items()} for _ in range(repeats)]
         medians = {name: statistics.median(x[name] for x in times) for name in runs}
         each = {name: medians[name] / warm_up[name][1][1] for name in runs}
+        counts = {name: warm_up[name][1][1] / case.batch for name in runs}
+        share = pair.flops(train) / each["ours"] / peak
         line = (
             f"{case!s:44} {'train' if train else 'forecast':8} {1e3 * each['ours']:8.2f} ms x "
-            f"{warm_up['ours'][1][1] / case.batch:3.0f}, {pair.flops(train) / each['ours'] / peak:4.0%} of {peak / 1e9:.0f} GFLOP/s"
+            f"{counts['ours']:3.0f}, {share:4.0%} of {peak / 1e9:.0f} GFLOP/s"
         )
         for name in list(runs)[1:]:
             line += (
-                f" | {name} {1e3 * each[name]:7.2f} ms x {warm_up[name][1][1] / case.batch:3.0f}: "
-                f"{each[name] / each['ours']:.2f}x an evaluation, {medians[name] / medians['ours']:.2f}x a window"
+                f" | {name} {1e3 * each[name]:7.2f} ms x {counts[name]:3.0f}: "
+                f"{each[name] / each['ours']:.2f}x an evaluation, "
+                f"{medians[name] / medians['ours']:.2f}x a window"
             )
         print(line, flush=True)
 
@@ -283,7 +289,7 @@ SUITE = [
     (speed, Case(10_000, gradient="recompute")),
     (memory, Case(10_000, gradient="recompute")),
     (memory, Case(100_000)),
-    (operations, Case(300, width=32, batch=32)),
+    (operations, Case(300, batch=32)),
     (solver_share, Case()),
 ]
 GPU_SUITE = [

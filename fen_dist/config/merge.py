@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -71,8 +70,20 @@ def read_tree(url: str) -> Tree:
 
 
 def to_yaml(settings: Settings) -> str:
-    # The JSON round trip turns tuples into lists; OmegaConf quotes text that looks like a number.
-    return OmegaConf.to_yaml(json.loads(json.dumps(asdict(settings))))
+    """Every setting, without the passwords and signatures that URLs may hold."""
+    from data_prep.sources import public
+
+    def without_secrets(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_secrets(x) for key, x in value.items()}
+        if isinstance(value, list | tuple):
+            return [without_secrets(x) for x in value]
+        return public(value) if isinstance(value, str) else value
+
+    tree = without_secrets(asdict(settings))
+    if tree["data"]["source"] != settings.data.source:
+        tree["data"]["source"] = None  # It cannot be read without them; the store stands for it.
+    return OmegaConf.to_yaml(tree)
 
 
 def _locate(name: str) -> str:

@@ -11,11 +11,11 @@ NodeSum = Callable[[Tensor], Tensor]
 """Maps rates (row, vertex or 1, cell) to (row, node): sum(share * rate) / mass at each node."""
 
 
-def node_sum(mesh: Geometry, *, torch_scatter: bool = False) -> NodeSum:
+def node_sum(mesh: Geometry, library: str = "torch") -> NodeSum:
     """Prepare the mass-weighted sum from the cells of `mesh` to its nodes."""
     nodes = mesh.cells.flatten()
     weights = mesh.share / mesh.mass[mesh.cells]
-    add_up = (_by_segments if torch_scatter else _by_scatter)(nodes, mesh.n_nodes)
+    add_up = (_by_segments if library == "torch_scatter" else _by_scatter)(nodes, mesh.n_nodes)
     return lambda rates: add_up((rates * weights).flatten(1))
 
 

@@ -108,7 +108,7 @@ class Block:
     def __init__(self, model: FEN, site: Site, inputs: Inputs, memory: Recollection) -> None:
         s, conditioning, mesh = model.settings, model.conditioning, site.mesh
         self.model, self.site = model, site
-        self.to_nodes = node_sum(mesh, torch_scatter=s.node_sum == "torch_scatter")
+        self.to_nodes = node_sum(mesh, s.node_sum)
         timeless = conditioning.timeless(site, conditioning.timeless_fields(inputs))
         self.networks = {k: net.bind(timeless, tuned=s.tuned) for k, net in model.networks.items()}
         self.recalled = conditioning.rows(site, mesh.gather(memory.fields))

@@ -82,7 +82,8 @@ class Memory(nn.Module):
         if not self.stages and self.head is None:
             return Recollection(history[: self.n_fields], {}, powers, weights)
 
-        site, to_nodes = conditioning.site(mesh, inputs, refinement), node_sum(mesh)
+        site = conditioning.site(mesh, inputs, refinement)
+        to_nodes = node_sum(mesh, conditioning.settings.node_sum)
         # One pass of averaging spreads a value by about a cell. Together with the cell that a stage
         # reaches anyway, the passes make up the reach that it has on the training mesh.
         own, wanted = refinement

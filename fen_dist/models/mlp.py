@@ -66,7 +66,8 @@ class PlainMLP:
 class TunedMLP:
     """An MLP, tuned for many calls with the same static inputs (see docs/performance.md).
 
-    - The static inputs' share of the first layer is computed once, and stands in for its bias.
+    - The static inputs go through the first layer at every call. Their stored product would be as
+      large as a hidden layer, and reading it and summing its gradient costs more than it saves.
     - On a CPU each thread gets its own lane of cells, as one item of a batched product. At width
       96 that is twice as fast as letting two threads share one product.
     - On a CPU in fp32, tanh(z) = 2 sigmoid(2z) - 1 is folded into the weights, because tanh costs
@@ -90,13 +91,8 @@ class TunedMLP:
             self.activation = torch.sigmoid
             folded = _fold_tanh(layers)
 
-        (first, bias), *others = folded
-        with autocast(device, "fp32"):
-            share = torch.baddbmm(
-                bias, self._in_lanes(static), self._for_lanes(first[:, : len(static)].T)
-            )
-        self.layers = [(share, self._for_lanes(first[:, len(static) :].T))]
-        self.layers += [(self._for_lanes(b[None]), self._for_lanes(w.T)) for w, b in others]
+        self.static = static
+        self.layers = [(self._for_lanes(b[None]), self._for_lanes(w.T)) for w, b in folded]
 
     @property
     def weights(self) -> list[Tensor]:
@@ -111,15 +107,15 @@ class TunedMLP:
     def __call__(self, x: Tensor) -> Tensor:
         """Map the remaining inputs (row, cell) to the outputs (row, cell)."""
         in_place = self.activation is torch.sigmoid and not torch.compiler.is_compiling()
-        x = self._in_lanes(x)
+        x = self._in_lanes(torch.cat([self.static, x]))
         y = sigmoid_layers(x, self.weights) if in_place else self._layers(x)
         y = y.transpose(0, 1).flatten(1)
         return y[:, : self.n_cells] if self.padding else y
 
     def _layers(self, x: Tensor) -> Tensor:
-        (share, first), *hidden, (bias, last) = self.layers
+        (first_bias, first), *hidden, (bias, last) = self.layers
         low = self.hidden_dtype
-        h = self.activation(torch.baddbmm(share, x, first).to(low))
+        h = self.activation(torch.baddbmm(first_bias, x, first).to(low))
         for b, w in hidden:
             # Casting at every call lets the weights' gradients add up in fp32.
             h = self.activation(torch.baddbmm(b.to(low), h, w.to(low)))

@@ -80,7 +80,7 @@ class ModelSettings:
     shared_network: bool | None = None
     """One network for all terms, in place of one each."""
     boundary: Literal["open", "closed"] = "open"
-    """Whether the `flux` term may cross the mesh's boundary. If `closed`, it conserves integrals."""
+    """Whether the `flux` term may cross the boundary. If `closed`, it conserves integrals."""
     resolution: float | None = None
     """The node spacing that the model is made for, in scaled coordinates; on finer meshes its
     memory is smoothed to that. Default: the training mesh's."""
@@ -97,7 +97,7 @@ class ModelSettings:
     tuned: bool = True
     """False evaluates the networks by their plain formula, which is slower and easier to debug."""
     node_sum: Literal["torch", "torch_scatter"] = "torch"
-    """What sums cells to nodes. `torch_scatter` (an extra) has a fixed order on GPUs too."""
+    """What sums cells to nodes. `torch_scatter` (an extra) uses its `segment_csr`."""
 
     def __post_init__(self) -> None:
         require(

@@ -51,6 +51,6 @@ class _SigmoidLayers(torch.autograd.Function):
             grads += [torch.bmm(grad.mT, h).mT, grad.sum(dim=1, keepdim=True)]
             grad = torch.bmm(grad, matrices[layer].mT, out=scratch[layer % 2])
             torch.ops.aten.sigmoid_backward.grad_input(grad, h, grad_input=grad)
-        # The first layer's bias is a whole (lane, cell, unit) tensor.
-        grads += [torch.bmm(inputs[0].mT, grad), grad, torch.bmm(matrices[0], grad.mT).mT]
+        grads += [torch.bmm(inputs[0].mT, grad), grad.sum(dim=1, keepdim=True)]
+        grads.append(torch.bmm(matrices[0], grad.mT).mT)
         return tuple(reversed(grads))

@@ -33,7 +33,7 @@ class TrainSettings:
     """Train on this many steps at first, and on one more each epoch. Default: the full horizon."""
     batch_size: int | None = None
     """Windows in one optimiser step, over all workers. Default: one for each CPU worker and eight
-    for each GPU; more if the meshes are tiny, fewer if the windows are few."""
+    for each GPU; more if meshes are tiny or of mixed sizes, fewer if windows are few."""
     micro_batch_cells: int | None = None
     """Windows share a solve up to this many cells. Default: 8,192 on a CPU, 262,144 on a GPU."""
     windows_per_epoch: int | None = None

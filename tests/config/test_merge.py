@@ -42,6 +42,15 @@ def test_the_environment_is_never_expanded(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "url", ["ftp://me:hunter2@127.0.0.1/a.nc", "http://127.0.0.1/a.nc?s=hunter2"]
+)
+def test_the_secret_in_a_url_is_not_written_out(url):
+    assert "hunter2" not in to_yaml(
+        load_settings([f"data.source={url}", f"data.station_table={url}"])
+    )
+
+
+@pytest.mark.parametrize(
     ("argument", "message"),
     [
         ("train.epoch=3", "Did you mean train.epochs"),

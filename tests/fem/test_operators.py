@@ -64,8 +64,8 @@ def test_torch_scatter_gives_the_same_sum_and_gradient(problem):
     pytest.importorskip("torch_scatter", reason="the torch-scatter extra is not installed")
     ours = problem[0]
     rates = torch.randn(2, *ours.cells.shape, dtype=torch.float64, requires_grad=True)
-    torch.testing.assert_close(node_sum(ours, torch_scatter=True)(rates), node_sum(ours)(rates))
-    assert torch.autograd.gradcheck(node_sum(ours, torch_scatter=True), rates, fast_mode=True)
+    torch.testing.assert_close(node_sum(ours, "torch_scatter")(rates), node_sum(ours)(rates))
+    assert torch.autograd.gradcheck(node_sum(ours, "torch_scatter"), rates, fast_mode=True)
 
 
 @pytest.mark.parametrize(

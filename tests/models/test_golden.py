@@ -17,6 +17,7 @@ PATHS = {
     "recompute": ({}, {"gradient": "recompute"}),
     "adjoint": ({}, {"gradient": "adjoint"}),
     "half kept": ({}, {"gradient": "auto", "memory_gb": 3e-3}),
+    "torch_scatter": ({"node_sum": "torch_scatter"}, {}),
     "plain": ({"tuned": False}, {"gradient": "direct"}),
 }
 
@@ -65,4 +66,6 @@ def check_parity(file, model_options, solver_options):
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("case", CASES)
 def test_mass_rate_forecast_and_gradient_match_the_authors(shared, case, path):
+    if path == "torch_scatter":
+        pytest.importorskip(path, reason="the torch-scatter extra is not installed")
     check_parity(shared / "golden" / f"{case}.npz", *PATHS[path])

@@ -25,7 +25,7 @@ def test_the_tuned_network_equals_the_plain_formula(depth, activation, threads, 
 
 def test_the_written_out_backward_pass_passes_gradcheck():
     torch.manual_seed(0)
-    shapes = [(5, 3), (5, 4), (3, 4), (1, 4), (4, 4), (1, 4), (4, 4), (1, 2), (4, 2)]
+    shapes = [(5, 3), (1, 4), (3, 4), (1, 4), (4, 4), (1, 4), (4, 4), (1, 2), (4, 2)]
     tensors = [torch.randn(2, *shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     assert torch.autograd.gradcheck(lambda x, *weights: sigmoid_layers(x, list(weights)), tensors)
 

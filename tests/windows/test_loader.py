@@ -48,7 +48,7 @@ def test_before_the_start_the_first_frame_repeats():
 
 def test_changing_the_future_changes_no_input_and_no_forecast():
     data, reader = trajectory(missing=0.4), loader()
-    future = (TIMES > TIMES[4])[:, None, None]
+    future = (TIMES[4] < TIMES)[:, None, None]
     other = replace(data, values=np.where(future, 1e3, data.values))
     before, after = (reader.inputs([reader.window(x, 4, 3)]) for x in (data, other))
     for field in fields(before):
@@ -56,7 +56,7 @@ def test_changing_the_future_changes_no_input_and_no_forecast():
             assert value.isfinite().all() and torch.equal(value, getattr(after, field.name))
     model = flux_fen()
     assert torch.equal(model(before).values, model(after).values)
-    past = replace(data, values=np.where((TIMES == TIMES[3])[:, None, None], 0.5, data.values))
+    past = replace(data, values=np.where((TIMES[3] == TIMES)[:, None, None], 0.5, data.values))
     assert not torch.equal(model(before).values, forecast(model, (past, 4)))
 
 
