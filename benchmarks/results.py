@@ -29,6 +29,7 @@ MODELS = [
     ("ct_mpnn", "CT-MPNN", ["model.name=ct_mpnn"]),
     ("fen", "FEN", ["model.name=fen", "model.width=137"]),  # As many parameters as T-FEN.
     ("tfen", "T-FEN", ["model.name=tfen"]),
+    ("flux_fen", "flux_fen", ["model.name=flux_fen"]),
 ]
 REFERENCES = {
     "persistence": "Persistence",
@@ -138,9 +139,9 @@ def main():
         paragraphs += section(data, runs)
     cosine, ratio = velocity_scores(options.runs / "demo-tfen", options.runs / "demo.zarr")
     paragraphs.append(
-        f"T-FEN's learned velocity has a mean cosine of **{cosine:.3f}** with the demo's true flow, "
-        f"and a median of {ratio:.2f} times its speed. That is over every sixth test frame, at the "
-        "nodes where the dye's gradient exceeds a tenth of the frame's steepest."
+        f"T-FEN's learned velocity has a mean cosine of **{cosine:.3f}** with the demo's true "
+        f"flow, and a median of {ratio:.2f} times its speed. That is over every sixth test frame, "
+        "at the nodes where the dye's gradient exceeds a tenth of the frame's steepest."
     )
     rewrite("results", paragraphs)
 

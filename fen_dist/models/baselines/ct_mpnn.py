@@ -38,12 +38,10 @@ class CTMPNN(ContinuousModel):
         s = self.settings
         assert s.width and s.depth
         node = sum(Known.rows(shape, s)) + self.context * shape.features
-        self.message = MLP(node + shape.space + shape.features, MESSAGE, s.width, s.depth)
-        self.update = MLP(node + MESSAGE, shape.features, s.width, s.depth)
         # Only the rate starts at zero; messages that did too would hold back learning.
-        last = self.message.layers[-1]
-        assert isinstance(last, nn.Linear)
-        last.reset_parameters()
+        edge = node + shape.space + shape.features
+        self.message = MLP(edge, MESSAGE, s.width, s.depth, zero=False)
+        self.update = MLP(node + MESSAGE, shape.features, s.width, s.depth)
 
     def bind(self, inputs: Inputs) -> Rate:
         known, nodes = Known(inputs, self.settings), inputs.mesh.n_nodes
@@ -58,11 +56,11 @@ class CTMPNN(ContinuousModel):
 
     def _part(self, known: Known, block: slice, receivers: Tensor, senders: Tensor) -> Part:
         """The rates of a block of nodes, from all the edges that end there."""
-        inputs, points = known.inputs, known.inputs.mesh.points
+        inputs, points, tuned = known.inputs, known.inputs.mesh.points, self.settings.tuned
         constant = torch.cat([known.constant, inputs.frames[:-1].flatten(0, 1)])
         offsets = points[:, senders] - points[:, receivers]
-        message = self.message.bind(torch.cat([constant[:, receivers], offsets]))
-        update = self.update.bind(constant[:, block])
+        message = self.message.bind(torch.cat([constant[:, receivers], offsets]), tuned=tuned)
+        update = self.update.bind(constant[:, block], tuned=tuned)
         local = (receivers - block.start).expand(MESSAGE, -1)
         degree = local[0].bincount().to(points.dtype)
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from fen_dist.batch import Inputs, Shape
-from fen_dist.models.course import Course
+from fen_dist.models.course import Course, Phase
 from fen_dist.models.settings import ModelSettings
 
 
@@ -20,11 +20,7 @@ class Known:
         self.constant = torch.cat([inputs.mesh.points] * settings.position + [inputs.static])
         self.forcing = Course(inputs, inputs.forcing) if inputs.forcing.shape[1] else None
         self.prescribed = None if inputs.prescribed is None else Course(inputs, inputs.prescribed)
-        self.phase = None
-        if period := float(settings.period or 0):
-            phase = 2 * np.pi * (inputs.start / period % 1) + np.array([[0], [np.pi / 2]])
-            self.phase = inputs.per_window(phase)
-            self.speed = 2 * np.pi * inputs.time_step / period
+        self.phase = Phase(inputs, float(settings.period)) if settings.period else None
 
     @staticmethod
     def rows(shape: Shape, settings: ModelSettings) -> tuple[int, int]:
@@ -35,7 +31,7 @@ class Known:
     def varying(self, t: Tensor) -> Tensor:
         rows = [self.constant[:0]]
         if self.phase is not None:
-            rows.append((self.phase + self.speed * t.flatten()).sin()[:, self.inputs.window])
+            rows.append(self.phase(t)[:, self.inputs.window])
         if self.forcing is not None:
             # Forcing is known from the start frame on.
             rows.append(self.forcing(t.clamp(min=0)))
