@@ -43,7 +43,7 @@ for node in "${nodes[@]:1}"; do
 done
 export RAY_ADDRESS=$address
 
-if ! timeout 600 python - "${#nodes[@]}" <<'PYTHON'; then
+timeout 600 python - "${#nodes[@]}" <<'PYTHON' &
 import sys, time, ray
 
 while not ray.is_initialized() or sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
@@ -53,7 +53,10 @@ while not ray.is_initialized() or sum(node["Alive"] for node in ray.nodes()) < i
     except (ConnectionError, RuntimeError) as error:
         print("Waiting for the Ray head:", error, flush=True)
 PYTHON
-  echo "Not all ${#nodes[@]} nodes joined Ray within ten minutes; see the lines above." >&2
+steps+=($!)
+# Whichever ends first: the wait for the nodes, or a node that could not start.
+if ! wait -n; then
+  echo "Not all ${#nodes[@]} nodes joined Ray; see the lines above." >&2
   exit 1
 fi
 

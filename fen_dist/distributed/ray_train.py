@@ -15,7 +15,7 @@ from typing import Any
 
 import ray.train.torch
 import torch
-from ray.train import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
 
 from fen_dist.config.settings import Settings
 from fen_dist.distributed.capacity import Capacity, Workers, choose_workers, hardware_of
@@ -74,6 +74,7 @@ def fit(
     # It would cost a process at every start, for notices that the loop does not read.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     mailbox, checkpoints = new_mailbox(), Checkpoints(plan.folder / "checkpoints")
+    hooks: list[Any] = [Retries(checkpoints, mailbox), Introduction(mailbox)]
     # Ray Train insists on a folder, but gets no checkpoints: those are in the run's own.
     with marked(plan) as mark, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         trainer = ray.train.torch.TorchTrainer(
@@ -83,7 +84,7 @@ def fit(
             run_config=RunConfig(
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=-1),
-                callbacks=[Retries(checkpoints, mailbox), Introduction(mailbox)],
+                callbacks=hooks,
                 logging_config=LoggingConfig(log_level="CRITICAL"),
             ),
         )
@@ -104,7 +105,7 @@ def _scaling(workers: Workers) -> ScalingConfig:
     )
 
 
-def _run(trainer: ray.train.torch.TorchTrainer, outcome: Future[Any]) -> None:
+def _run(trainer: Any, outcome: Future[Any]) -> None:
     try:
         outcome.set_result(trainer.fit().return_value)
     except Exception as error:

@@ -66,8 +66,9 @@ def test_a_slurm_job_requeues_at_the_time_limit_and_leaves_no_process(tiny, tmp_
         **os.environ,
         "PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}",
         "SLURM_JOB_ID": number,
-        "SLURM_JOB_NODELIST": "127.0.0.1,127.0.0.1",
-        "SLURM_CPUS_PER_TASK": "1",
+        # A Ray that keeps to loopback takes no second node.
+        "SLURM_JOB_NODELIST": "127.0.0.1",
+        "SLURM_CPUS_PER_TASK": "2",
     }
     arguments, run = [*tiny, f"run.dir={tmp_path}/run", "train.patience=null"], tmp_path / "run"
     with (tmp_path / "log").open("w") as log:

@@ -35,7 +35,9 @@ def test_sliver_cells_fail_with_the_cause(tiny, tmp_path):
     training = assemble(planned([*tiny, *SMALL_BUDGET, f"run.dir={tmp_path}"]), Ranks())
     points = training.train.level.trajectories[0].mesh.points
     points[points[:, 1] == 0, 1] = 1 - 1e-6
-    with pytest.raises(TrainingFailed, match=r"(?s)The solver needed more than 200 evaluations.*sliver"):
+    with pytest.raises(
+        TrainingFailed, match=r"(?s)The solver needed more than 200 evaluations.*sliver"
+    ):
         training.run()
 
 
