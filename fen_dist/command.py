@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from data_prep.errors import UserError
 from fen_dist.config.help import help_text
@@ -19,7 +20,8 @@ def run_command(
     """Return 0 on success, 2 for a user's mistake, 1 for a failed run and 130 for a stopped one."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if {"-h", "--help"} & set(arguments):
-        print(help_text(name, description, sections))
+        with suppress(BrokenPipeError):  # As in `--help | head`.
+            print(help_text(name, description, sections), flush=True)
         return 0
     print_log_messages()
     try:

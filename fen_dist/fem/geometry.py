@@ -64,9 +64,9 @@ class Geometry:
         hats = np.concatenate([-hats.sum(axis=2, keepdims=True), hats], axis=2)
         # The integral of a hat's gradient is that of the hat times the normal, over the boundary.
         pieces = (share[:, None, None] * hats).transpose(1, 0, 2).reshape(n_vertices - 1, -1)
-        normals = np.stack([np.bincount(cells.ravel(), piece) for piece in pieces])
+        normals = np.array([np.bincount(cells.ravel(), piece) for piece in pieces], np.float64)
         size = np.linalg.norm(normals, axis=0)
-        normals /= np.where(
+        normals = normals / np.where(
             size > 1e-9 * np.bincount(cells.ravel(), abs(pieces).sum(0)), size, np.inf
         )
 
@@ -142,7 +142,7 @@ def _unshared_faces(cells: np.ndarray) -> np.ndarray:
     faces = np.concatenate([np.delete(cells, k, axis=1) for k in range(cells.shape[1])])
     faces.sort(axis=1)
     order = np.lexsort(faces.T)
-    differs = np.diff(faces[order], axis=0, prepend=-1, append=-1).any(axis=1)
+    differs = np.abs(np.diff(faces[order], axis=0, prepend=-1, append=-1)).sum(axis=1) > 0
     unshared = np.empty(len(faces), bool)
     unshared[order] = differs[:-1] & differs[1:]
     return unshared.reshape(cells.shape[::-1])

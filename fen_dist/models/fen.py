@@ -108,9 +108,10 @@ class Block:
     def __init__(self, model: FEN, site: Site, inputs: Inputs, memory: Recollection) -> None:
         s, conditioning, mesh = model.settings, model.conditioning, site.mesh
         self.model, self.site = model, site
+        mlps = {name: net for name, net in model.networks.items() if isinstance(net, MLP)}
         self.to_nodes = node_sum(mesh, s.node_sum)
         timeless = conditioning.timeless(site, conditioning.timeless_fields(inputs))
-        self.networks = {k: net.bind(timeless, tuned=s.tuned) for k, net in model.networks.items()}
+        self.networks = {k: net.bind(timeless, tuned=s.tuned) for k, net in mlps.items()}
         self.recalled = conditioning.rows(site, mesh.gather(memory.fields))
         self.window = inputs.window[mesh.cells[0]]
         self.phase = Phase(inputs, float(s.period)) if s.period else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -11,7 +11,10 @@ from torch import Tensor, nn
 from fen_dist.models.sigmoid_layers import sigmoid_layers
 from fen_dist.solver.precision import DTYPES, autocast, current_precision
 
-ACTIVATIONS = {"tanh": torch.tanh, "silu": nn.functional.silu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "silu": nn.functional.silu,
+}
 
 
 class MLP(nn.Module):
