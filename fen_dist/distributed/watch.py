@@ -67,9 +67,11 @@ class Watch:
         while not wait([outcome], SECONDS_BETWEEN_EXCHANGES).done:
             self._collect((), stop=True)
             if self.controller and time.monotonic() > abort_at:
-                # A controller that is waiting for its workers does not hear the request.
+                # It hears this only once its workers have started, or have failed to. Killed
+                # before that, it leaves their CPUs reserved until the job ends.
+                log.info("Stopping Ray Train.")
                 self.controller.abort.remote()
-                if not wait([outcome], 2).done:
+                if not wait([outcome], 2 * SECONDS_TO_WIND_UP).done:
                     ray.kill(self.controller)
 
     def _collect(self, callbacks: Sequence[Callback], stop: bool) -> None:
