@@ -29,7 +29,6 @@ MODELS = [
     ("ct_mpnn", "CT-MPNN", ["model.name=ct_mpnn"]),
     ("fen", "FEN", ["model.name=fen", "model.width=137"]),  # As many parameters as T-FEN.
     ("tfen", "T-FEN", ["model.name=tfen"]),
-    ("flux_fen", "flux_fen", ["model.name=flux_fen"]),
 ]
 REFERENCES = {
     "persistence": "Persistence",
