@@ -23,18 +23,22 @@ class Moments:
 
     @classmethod
     def of_rows(cls, rows: np.ndarray) -> "Moments":
-        """Reduce the last axis, one row at a time: long rows then stay in the cache."""
+        """Reduce the last axis, one row at a time: long rows then stay in the cache.
+
+        The buffers are reused because Dask's workers give freed memory back to the system at once.
+        """
         result = np.zeros((3, *rows.shape[:-1]))
+        missing, offsets = np.empty(rows.shape[-1], dtype=bool), np.empty(rows.shape[-1])
         for index in np.ndindex(rows.shape[:-1]):
             row = rows[index]
-            deviations = row[row == row].astype(np.float64)
-            if len(deviations):
-                first = deviations[0]
-                deviations -= first
-                shift = deviations.mean()
-                deviations -= shift
-                squares = np.einsum("i,i", deviations, deviations)
-                result[:, *index] = len(deviations), first + shift, squares
+            count = len(row) - np.count_nonzero(np.isnan(row, out=missing))
+            if count:
+                # Measured from one of the values, the sums lose no digits to a large mean.
+                origin = np.float64(row[missing.argmin()])
+                np.copyto(np.subtract(row, origin, out=offsets), 0, where=missing)
+                shift = offsets.sum() / count
+                squares = np.einsum("i,i", offsets, offsets) - count * shift**2
+                result[:, *index] = count, origin + shift, max(squares, 0)
         return cls(*result)
 
     @classmethod

@@ -145,7 +145,7 @@ def _plan(store: str, group: str, manifest: Manifest, entry: Entry, nodes: int) 
 def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
     start, stop, step = task.frames.start, task.frames.stop, task.origin.chunk
     parts = [
-        task.origin.read(slice(first, min(first + step, stop))).take(task.nodes, axis=2)
+        task.origin.read(np.s_[first : min(first + step, stop), :, task.nodes])
         for first in range(start, stop, step)
     ]
     values = np.concatenate(parts).transpose(0, 2, 1)

@@ -18,7 +18,8 @@ from data_prep.store.arrays import Array
 from data_prep.store.manifest import UNFINISHED
 from data_prep.workers import Workers
 
-_CHUNK_BYTES = 20_000_000
+_CHUNK_BYTES = 40_000_000
+"""Each chunk opens its files anew, which costs as much as reading 5 MB of them."""
 
 
 @dataclass(frozen=True)
