@@ -176,7 +176,7 @@ def product_peak(device):
     return 2 * len(a) * size**3 / min(timed(torch.bmm, a, a)[0] for _ in range(15))
 
 
-def speed(case, seconds=6.0):
+def speed(case, seconds=4.0):
     """Print medians for each evaluation (equal work) and the ratio for a whole window."""
     pair, peak = Pair(case), product_peak(case.device)
     for train in (True, False):
@@ -281,16 +281,16 @@ def solver_share(case):
 
 MEASURES = {f.__name__: f for f in (speed, memory, operations, solver_share)}
 SUITE = [
-    *((speed, Case(nodes)) for nodes in (300, 1000, 10_000, 100_000)),
-    *((speed, Case(width=width)) for width in (32, 256)),
-    (speed, Case(space=3)),
-    (speed, Case(batch=4)),
-    *((speed, Case(300, batch=32, cells_in_a_solve=cells)) for cells in (1, 8192, 32768)),
+    *((speed, Case(nodes)) for nodes in (300, 1000, 10_000)),
     (speed, Case(10_000, gradient="recompute")),
     (memory, Case(10_000, gradient="recompute")),
     (memory, Case(100_000)),
     (operations, Case(300, batch=32)),
     (solver_share, Case()),
+    *((speed, Case(width=width)) for width in (32, 256)),
+    (speed, Case(space=3)),
+    *((speed, Case(300, batch=32, cells_in_a_solve=cells)) for cells in (1, 8192, 32768)),
+    (speed, Case(100_000)),
 ]
 GPU_SUITE = [
     (speed, Case(batch=32, precision=precision, compile=compile))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
@@ -94,6 +95,9 @@ class FEN(ContinuousModel):
         return cells, block.outputs(cells)
 
     def _blocks(self, inputs: Inputs, count: int) -> tuple[list[Block], Recollection]:
+        if not self.settings.node_statistics:
+            zeros = torch.zeros_like(inputs.node_mean)
+            inputs = replace(inputs, node_mean=zeros, node_std=zeros + 1)
         refinement = self.conditioning.refinement(inputs)
         memory = self.memory(inputs, refinement)
         sites = (

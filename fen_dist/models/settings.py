@@ -75,6 +75,9 @@ class ModelSettings:
     conditioning: list[Literal["statistics", "lead_time"]] | None = None
     """Further inputs: each node's training mean and spread (`statistics`), and the `lead_time`.
     Static fields and forcing are read whenever `data.inputs` names them."""
+    node_statistics: bool = True
+    """False gives every node the whole field's mean and spread in place of its own. It is turned
+    off for data that is scored on other meshes than it is trained on."""
     memory_stages: int | None = None
     """Networks that digest the context frames once a window; each looks one cell further."""
     shared_network: bool | None = None

@@ -127,6 +127,10 @@ def _default_batch(per_epoch: int, cells: np.ndarray, hardware: Hardware, worker
 
 def _resolved_model(settings: Settings, level: Level, horizon: int) -> ModelSettings:
     model = settings.model.resolved()
+    trained_on = {t.mesh for t in level.trajectories if t.splits["train"]}
+    if any(t.mesh not in trained_on for t in level.trajectories):
+        # A lone trajectory's node means give away its future, and new meshes have none.
+        model = replace(model, node_statistics=False)
     if model.terms and not model.resolution:
         model = replace(model, resolution=training_resolution(settings, level))
     if model.name == "gwn":

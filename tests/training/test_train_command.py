@@ -2,18 +2,24 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 import xarray as xr
 import yaml
 
 import fen_dist
+from data_prep import pipeline
 from data_prep.errors import UserError
+from data_prep.settings import DataSettings
 from fen_dist.config.keys import keys
 from fen_dist.train import main
+from fen_dist.windows.arrays import inputs_from_arrays
+from tests.meshes import square
 from tests.tiny import history, metrics, write_wave
 
 QUICK = [
@@ -87,6 +93,21 @@ def test_later_splits_do_not_leak_into_the_weights(tmp_path):
             np.testing.assert_array_equal(saved[0][name], saved[1][name])
 
 
+def test_node_statistics_are_not_learned_from_where_the_test_mesh_has_none(tmp_path):
+    wave = xr.load_dataset(write_wave(tmp_path / "wave.nc", frames=6))
+    for number in range(3):
+        (folder := tmp_path / "runs" / str(number)).mkdir(parents=True)
+        wave.isel(x=slice(number, None)).to_netcdf(folder / "a.nc")
+    run = tmp_path / "run"
+    assert (
+        main([f"data.source={tmp_path}/runs", f"run.dir={run}", "model.name=flux_fen", *QUICK]) == 0
+    )
+    model = fen_dist.load(run).model
+    inputs = inputs_from_arrays(square(4), square(4)[:, :1], [0, 1], context=model.context)
+    other = replace(inputs, node_mean=inputs.node_mean + 1)
+    assert torch.equal(model(inputs).values, model(other).values)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_low_precision_trains_and_says_once_that_it_has_a_floor(precision, tiny, tmp_path, capsys):
     tight = ["solver.method=dopri5", "solver.rtol=1e-6", "solver.atol=1e-6", "train.epochs=2"]
@@ -149,7 +170,9 @@ def test_a_users_term_is_trained_and_is_loaded_only_by_name(mode, reaction, tiny
     with pytest.raises(UserError, match=r"my_terms\.Reaction"):
         fen_dist.load(run)
     assert "my_terms" not in sys.modules
-    assert fen_dist.load(run, terms=["my_terms.Reaction"])
+    level = pipeline.prepare(DataSettings(store=tiny[0].partition("=")[2]))
+    rates = fen_dist.load(run, terms=["my_terms.Reaction"]).dynamics(level).rate
+    assert rates.sel(term="my_terms.Reaction").any()
 
 
 @pytest.mark.slow
