@@ -81,7 +81,7 @@ def fit(
             partial(_work_on_rank, work, plan, workers, mark, mailbox),
             torch_config=NodeAddressConfig(backend="nccl" if workers.gpus else "gloo"),
             scaling_config=_scaling(workers),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=-1),
                 callbacks=hooks,
