@@ -1,7 +1,7 @@
 """What a store holds, as plain records. Importing this needs only NumPy."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -150,7 +150,7 @@ class Statistics:
         return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Statistics":
+    def from_json(cls, saved: dict[str, Any]) -> Self:
         values: dict[str, Any] = {
             k: np.array(v, np.float64) if isinstance(v, list) else v for k, v in saved.items()
         }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,25 +11,12 @@ from fen_dist.batch import Shape
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
-    """Fitted on the training split, in double precision; it travels with the model."""
+class Scaling(Statistics):
+    """The training split's statistics, made safe to divide by. It travels with the model."""
 
-    mean: np.ndarray
-    std: np.ndarray
-    static_mean: np.ndarray
-    static_std: np.ndarray
-    forcing_mean: np.ndarray
-    forcing_std: np.ndarray
-    centre: np.ndarray
-    radius: float = 1.0
-    time_step: float = 1.0
-    """The typical frame step, in the data's time unit."""
     time_unit: float = 1.0
     """The time unit of the model's rates, in the data's time unit."""
     calendar: str | None = None
-    daily_mean: np.ndarray | None = None
-    """(day of year, feature); replaces `mean` for data that is standardised by calendar day."""
-    daily_std: np.ndarray | None = None
 
     @classmethod
     def fit(
@@ -66,7 +52,7 @@ class Scaling:
         """Leave values, coordinates and times as they are."""
         sizes = (shape.features, shape.static, shape.forcing)
         (m, s), (sm, ss), (fm, fs) = ((np.zeros(n), np.ones(n)) for n in sizes)
-        return cls(m, s, sm, ss, fm, fs, centre=np.zeros(shape.space))
+        return cls(m, s, sm, ss, fm, fs, time_step=1.0, centre=np.zeros(shape.space), radius=1.0)
 
     @property
     def shape(self) -> Shape:
@@ -91,16 +77,6 @@ class Scaling:
         """Take (time, node, feature) from the model's units to the data's."""
         mean, std = self.moments(times)
         return values * std + mean
-
-    def to_json(self) -> dict[str, Any]:
-        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Scaling:
-        fields: dict[str, Any] = {
-            k: np.array(v, np.float64) if isinstance(v, list) else v for k, v in saved.items()
-        }
-        return cls(**fields)
 
 
 def _spread(std: np.ndarray, mean: np.ndarray) -> np.ndarray:
