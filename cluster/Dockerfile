@@ -1,6 +1,6 @@
 # The image for the head, the workers and Dask. From the repository's root:
 #   docker build -f cluster/Dockerfile -t fen_dist:0.1.0 .
-# PyPI's torch brings its own CUDA libraries, so a GPU host needs only NVIDIA's driver and
+# The Linux wheel of torch brings its own CUDA libraries, so a GPU host needs only NVIDIA's driver and
 # container toolkit.
 FROM python:3.11-slim
 
