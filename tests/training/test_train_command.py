@@ -152,6 +152,8 @@ def reaction(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
     (code,) = re.findall(r"```python\n(# my_terms.py\n.*?)```", page, re.DOTALL)
     (tmp_path / "my_terms.py").write_text(code)
+    # As under `python -m`. Ray's workers import from the driver's working directory too.
+    monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     yield "model.terms=[free_form,transport,my_terms.Reaction]"
     sys.modules.pop("my_terms", None)
