@@ -41,11 +41,6 @@ class GraphWaveNet(DiscreteModel):
         )
         dilations = [1 + layer % 2 for layer in range(s.depth)]
         self.receptive_field = 1 + sum(dilations)
-        require(
-            self.context <= self.receptive_field,
-            f"With model.depth={s.depth}, gwn sees {self.receptive_field} frames, not "
-            f"model.context={self.context}. Lower the context or raise the depth.",
-        )
         self.lift = nn.Linear(shape.features + sum(Known.rows(shape, s)), s.width)
         self.gates = nn.ModuleList(GatedConvolution(s.width, d) for d in dilations)
         # The last layer's graph step would never reach the output.
@@ -55,6 +50,11 @@ class GraphWaveNet(DiscreteModel):
         self.output = nn.Linear(16 * s.width, (s.horizon or 10) * shape.features)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
+
+    @property
+    def context(self) -> int:
+        """A shallower network than the default, as in a sweep, cannot reach all twelve frames."""
+        return min(super().context, self.receptive_field)
 
     def forward(self, inputs: Inputs) -> Forecast:
         self.check_steps(inputs)
