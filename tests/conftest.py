@@ -50,6 +50,8 @@ def _stay_local():
 
 
 _stay_local()
+# Like Ray's one-CPU workers, so that runs here and there round alike on any machine.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

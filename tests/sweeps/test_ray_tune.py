@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import psutil
 import pytest
-import torch
 
 from data_prep.store.reading import open_level
 from fen_dist import train
@@ -105,12 +104,7 @@ def test_only_the_winner_is_tested_and_its_settings_train_the_same_model(sweep, 
     assert list(sweep.rglob("metrics.json")) == [sweep / "metrics.json"]
     assert weights(sweep) == weights(folder(sweep, best))
     assert "Accuracy against cost" in (sweep / "report.html").read_text()
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # As in the trial. Other threads round otherwise, and that grows.
-    try:
-        assert train.main([f"{sweep}/best.yaml", f"run.dir={tmp_path}"]) == 0
-    finally:
-        torch.set_num_threads(threads)
+    assert train.main([f"{sweep}/best.yaml", f"run.dir={tmp_path}"]) == 0
     losses = [[x["train_loss"] for x in history(run)] for run in (tmp_path, sweep)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-6)
 
