@@ -21,7 +21,6 @@ from fen_dist.sweeps.trial import Trial
 from fen_dist.training.events import TrainingFailed
 from fen_dist.training.ranks import Ranks
 from fen_dist.training.state import Progress
-from fen_dist.windows.loader import Loader
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +82,7 @@ def _crown(sweep: Sweep, winner: Trial) -> dict[str, Any]:
         device = torch.device(Hardware.here("cpu" if on_cpu else "auto").device)
         saved = SavedModel.load(folder / FILE_NAME)
         model = saved.model.to(device)
-        loader = Loader(
-            saved.scaling, model.context, prescribed=model.settings.prescribed, device=device
-        )
+        loader = saved.loader()
         progress = Progress(
             len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
         )
