@@ -14,7 +14,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.results import BUDGET, rewrite, table
+from benchmarks.pages import rewrite, table
+from benchmarks.results import BUDGET
 from fen_dist.distributed.launch import launch
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.runs.locations import located_settings
@@ -143,4 +144,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name in options.parts:
-        rewrite(name, PARTS[name](options))
+        rewrite("results.md", name, PARTS[name](options))

@@ -1,6 +1,6 @@
 """Time sampling, triangulating and trimming against SciPy's Delaunay on all the points.
 
-python benchmarks/meshing.py [--points 1000000]
+python -m benchmarks.meshing [--points 1000000]
 """
 
 import argparse

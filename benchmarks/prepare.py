@@ -1,25 +1,22 @@
 """Time the conversion of a Black Sea-sized input against a plain xarray read and Zarr write.
 
-    python benchmarks/prepare.py FOLDER [--frames 2922]
+    python -m benchmarks.prepare FOLDER [--frames 2922]
 
 Both run on the same Dask cluster, whose start is not timed. FOLDER needs about 10 GB.
 """
 
 import argparse
 import shutil
-import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import netCDF4
 import numpy as np
-import psutil
 import xarray as xr
 from distributed import Client, LocalCluster
 
+from benchmarks.measure import Cost, measure
 from data_prep.pipeline import prepare
 from data_prep.settings import DaskSettings, DataSettings
 
@@ -59,25 +56,10 @@ def ours(paths: list[Path], store: Path, address: str) -> None:
     prepare(data, DaskSettings(address=address))
 
 
-def measure(work: Callable[[str], None]) -> tuple[float, float]:
-    """Return the seconds on a fresh cluster, and the peak resident GB over all processes."""
-    peak, done, process = [0], threading.Event(), psutil.Process()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            with suppress(psutil.NoSuchProcess):
-                family = [process, *process.children(recursive=True)]
-                peak.append(sum(member.memory_info().rss for member in family))
-
+def on_a_fresh_cluster(work: Callable[[str], None]) -> Cost:
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
-        threading.Thread(target=watch).start()
-        start = time.perf_counter()
-        try:
-            work(cluster.scheduler_address)
-        finally:
-            done.set()
-        return time.perf_counter() - start, max(peak) / 1e9
+        return measure(partial(work, cluster.scheduler_address))
 
 
 def main() -> None:
@@ -94,11 +76,11 @@ def main() -> None:
     ):
         paths = write_input(arguments.folder, frames)
         shutil.rmtree(store, ignore_errors=True)
-        seconds, memory = measure(partial(work, paths, store))
+        cost = on_a_fresh_cluster(partial(work, paths, store))
         size = sum(file.stat().st_size for file in store.rglob("*")) / 1e9
         print(
-            f"{work.__name__}, {frames:,} frames: {seconds:.1f} s, "
-            f"peak {memory:.2f} GB, wrote {size:.2f} GB"
+            f"{work.__name__}, {frames:,} frames: {cost.seconds:.1f} s, "
+            f"peak {cost.gigabytes:.2f} GB, wrote {size:.2f} GB"
         )
     shutil.rmtree(store)
 

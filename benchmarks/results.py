@@ -13,14 +13,13 @@ import numpy as np
 import torch
 
 import fen_dist
+from benchmarks.pages import rewrite, table
 from data_prep import demo, pipeline
 from data_prep.settings import DataSettings
 from fen_dist import evaluate, train
 from fen_dist.fem.assembly import node_sum
 from fen_dist.fem.geometry import Geometry
 from fen_dist.reporting.console import print_log_messages
-
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "results.md"
 
 # The run's name, its label, and the settings that it adds to the defaults.
 MODELS = [
@@ -75,11 +74,6 @@ def velocity_scores(run, store):
     return np.mean(cosines), np.median(ratios)
 
 
-def table(header, rows):
-    lines = [header, [":--", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def relative(scores, key="mae"):
     diverged = f" ({scores['diverged']} diverged)" * bool(key == "mae" and scores["diverged"])
     return f"{scores[key] / scores['persistence_mae']:.3f}{diverged}"
@@ -112,13 +106,6 @@ def section(data, runs):
     ]
 
 
-def rewrite(name, paragraphs):
-    """Replace the part of the page between the two marks with this name."""
-    begin, end = (f"<!-- {word} {name} -->" for word in ("begin", "end"))
-    before, rest = PAGE.read_text().split(begin)
-    PAGE.write_text("\n\n".join([before + begin, *paragraphs, end + rest.split(end)[1]]))
-
-
 def parse_options(description=__doc__):
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -142,7 +129,7 @@ def main():
         f"flow, and a median of {ratio:.2f} times its speed. That is over every sixth test frame, "
         "at the nodes where the dye's gradient exceeds a tenth of the frame's steepest."
     )
-    rewrite("results", paragraphs)
+    rewrite("results.md", "results", paragraphs)
 
 
 if __name__ == "__main__":

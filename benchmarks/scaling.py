@@ -1,8 +1,8 @@
 """How training scales with workers, from the store, settings and weights of a finished run.
 
-    python benchmarks/scaling.py workers RUN_DIR   one one-core Ray Train worker against two
-    python benchmarks/scaling.py estimate RUN_DIR  the spread of window costs, and what it implies
-    python benchmarks/scaling.py meshes FOLDER     writes data on meshes of many sizes to train on
+    python -m benchmarks.scaling workers RUN_DIR   one one-core Ray Train worker against two
+    python -m benchmarks.scaling estimate RUN_DIR  the spread of window costs, and what it implies
+    python -m benchmarks.scaling meshes FOLDER     writes data on meshes of many sizes to train on
 
 Trained weights matter: an untrained model takes the same few solver steps on every window.
 """

@@ -1,20 +1,17 @@
 """The paper's three data sets, from small files in their exact layouts to a trained model."""
 
-import io
 import json
-import struct
-import tarfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import google_crc32c
 import meshio
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
+from benchmarks.paper_files import example, flow, record, write_plume
 from data_prep.errors import UserError
 from data_prep.readers import tfrecord
 from data_prep.readers.piece import reading
@@ -64,25 +61,6 @@ def test_black_sea(shared, tmp_path):
     assert coast.sel(longitude=lon, latitude=lat, method="nearest").isnull().mean() < 0.003
 
 
-def write_plume(path, seed, frames, shape):
-    volumes = {}
-    with tarfile.open(path, "w") as archive:
-        for kind, channels, first in (
-            ("density", 1, 0),
-            ("density_noInflow", 1, 0),
-            ("velocity", 3, 1),
-        ):
-            for frame in range(first, frames + 1):
-                rng = np.random.default_rng([seed, frame, len(kind)])
-                volumes[kind, frame] = rng.random((*shape, channels), dtype=np.float32)
-                content = io.BytesIO()
-                np.savez(content, data=volumes[kind, frame])
-                member = tarfile.TarInfo(f"{path.stem}/reconstruction/{kind}_{frame:06}.npz")
-                member.size = content.tell()
-                archive.addfile(member, io.BytesIO(content.getvalue()))
-    return volumes
-
-
 @pytest.mark.slow
 def test_scalar_flow(tmp_path):
     (tmp_path / "in").mkdir()
@@ -109,43 +87,6 @@ def test_a_truncated_archive_is_named(tmp_path, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(UserError, match=r"sim_000000\.tar cannot be read"):
         build(path, tmp_path / "a.zarr")
-
-
-def delimited(number, content):
-    size, length = len(content), b""
-    while size > 127:
-        size, length = size >> 7, length + bytes([size & 127 | 128])
-    return bytes([number << 3 | 2]) + length + bytes([size]) + content
-
-
-def example(arrays):
-    """A `tf.Example`, in protobuf's wire format."""
-    entries = (
-        delimited(1, name.encode()) + delimited(2, delimited(1, delimited(1, values.tobytes())))
-        for name, values in arrays.items()
-    )
-    return delimited(1, b"".join(delimited(1, entry) for entry in entries))
-
-
-def record(content):
-    def checked(part):
-        crc = google_crc32c.value(part)
-        return part + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
-
-    return checked(struct.pack("<Q", len(content))) + checked(content)
-
-
-def flow(points, cells, frames):
-    x, y = points.T
-    kind = np.select([x == x.min(), x == x.max(), (y == y.min()) | (y == y.max())], [4, 5, 6])
-    wave = np.sin(5 * x - 0.1 * np.arange(frames)[:, None])
-    return {
-        "cells": cells.astype("<i4"),
-        "mesh_pos": points.astype("<f4"),
-        "node_type": kind.astype("<i4"),
-        "velocity": np.stack([wave, wave * y], axis=-1).astype("<f4"),
-        "pressure": (wave**2).astype("<f4"),
-    }
 
 
 @pytest.fixture

@@ -1,0 +1,199 @@
+"""Time every command and the Python API on a small input and on one ten times as large.
+
+    python -m benchmarks.commands                  all, into docs/performance.md
+    python -m benchmarks.commands 'prepare.*csv'   the jobs whose names match
+
+Each job is a process of its own, timed from start to exit, straight after its floor.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.commands import inputs
+from benchmarks.commands.products import Products
+from benchmarks.measure import Cost, measure
+from benchmarks.pages import rewrite, table
+from benchmarks.step import product_peak
+from fen_dist.models.settings import MODELS
+from fen_dist.runs.folder import RunFolder
+
+SIZES = (1, 10)
+NODES = 500
+FEWER_WINDOWS = {"gwn": 32, "pa_dgn": 4}
+"""These models cost several times as much for a window as the others, which train on 74."""
+FORECAST_IN_PYTHON = """
+import sys, fen_dist, xarray
+forecaster, frames = fen_dist.load(sys.argv[1]), xarray.load_dataset(sys.argv[2])
+for start in range(-8, 0):
+    forecaster.forecast(frames, start=start)
+"""
+STORE_IN_PYTHON = """
+import sys, data_prep, xarray
+data_prep.from_xarray(xarray.load_dataset(sys.argv[1]), sys.argv[2])
+"""
+
+
+def run(*arguments):
+    """Return the cost of `python ARGUMENTS`, and its longest silence."""
+    command, lines, heard = [sys.executable, *map(str, arguments)], [], [time.perf_counter()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+
+        def listen():
+            for line in process.stdout:
+                lines.append(line.decode())
+                heard.append(time.perf_counter())
+            process.wait()
+            heard.append(time.perf_counter())
+
+        cost = measure(listen, process.pid)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{''.join(lines)}")
+    return cost, max(later - earlier for earlier, later in pairwise(heard))
+
+
+@dataclass
+class Suite:
+    pattern: str
+    peak: float
+    """FLOP/s of a large matrix product."""
+    results: dict[str, list[tuple[Cost, Cost]]] = field(default_factory=dict)
+    silence: float = 0.0
+
+    def wants(self, *names):
+        return any(re.search(self.pattern, name) for name in names)
+
+    def time(self, name, arguments, floor, operations=lambda: 0):
+        """`floor` names a function of floors.py and its path; `operations` adds matrix products."""
+        least = run("-m", "benchmarks.commands.floors", *floor)[0]
+        cost, silence = run(*arguments)
+        least = Cost(least.seconds + operations() / self.peak, least.gigabytes)
+        self.results.setdefault(name, []).append((cost, least))
+        self.silence = max(self.silence, silence * (arguments[0] == "-m"))
+        print(
+            f"{name:24}", *cells(cost, least), f"silent for {silence:.1f} s", sep=" | ", flush=True
+        )
+
+    def table(self):
+        columns = ["s", "× floor", "GB (floor)"]  # noqa: RUF001
+        header = [
+            "",
+            *(
+                f"{size}: {columns[0]}" if c == "s" else c
+                for size in ("Small", "Large")
+                for c in columns
+            ),
+        ]
+        rows = [
+            [name, *cells(*small), *cells(*large)] for name, (small, large) in self.results.items()
+        ]
+        return table(header, rows)
+
+
+def cells(cost, floor):
+    ratio = f"{cost.seconds / floor.seconds:.1f}"
+    ratio = f"**{ratio}**" if float(ratio) > 3 else ratio
+    return f"{cost.seconds:.1f}", ratio, f"{cost.gigabytes:.2f} ({floor.gigabytes:.2f})"
+
+
+def command(name, **settings):
+    """`run_dir=x` stands for `run.dir=x`."""
+    return [
+        "-m",
+        f"fen_dist.{name}",
+        *(f"{k.replace('_', '.', 1)}={v}" for k, v in settings.items()),
+    ]
+
+
+def time_readers(suite, folder, size, rng):
+    for write in inputs.WRITERS:
+        name, raw, store = write.__name__, folder / "raw", folder / "a.zarr"
+        if not suite.wants(f"prepare {name}", f"describe {name}"):
+            continue
+        raw.mkdir()
+        write(raw, size, rng)
+        prepare = command("prepare", data_source=raw, data_store=store)
+        suite.time(f"prepare {name}", prepare, ["read", raw])
+        if name in ("netcdf_folder", "long_csv", "ugrid", "tfrecord"):
+            suite.time(f"describe {name}", command("describe", data_store=store), ["store", store])
+        shutil.rmtree(store)
+        if name == "netcdf_file":
+            suite.time("from_xarray", ["-c", STORE_IN_PYTHON, raw / "sea.nc", store], ["read", raw])
+            shutil.rmtree(store)
+        shutil.rmtree(raw)
+
+
+def time_model(suite, name, raw, store, folder):
+    budget = {"data_store": store, "model_name": name, "train_epochs": 1}
+    budget["train_windows_per_epoch"] = FEWER_WINDOWS.get(name, "null")
+    level = ["with_torch", store / "levels"]
+    own, sweep = Products(RunFolder(f"{folder}/run")), Products(RunFolder(f"{folder}/sweep"))
+    here = {"run_dir": own.folder.url}
+
+    def trained():
+        return own.of_training() + own.of_scores("val", "test")
+
+    def swept():
+        trials = [Products(RunFolder(str(x))) for x in (folder / "sweep" / "trials").iterdir()]
+        windows = sweep.folder.read_json("metrics.json")["val"]["windows"]
+        work = (trial.of_training() + trial.of_windows(windows) for trial in trials)
+        return sum(work) + sweep.of_scores("test")
+
+    if suite.wants(*(f"{job} {name}" for job in ("train", "evaluate", "forecast", "load"))):
+        suite.time(f"train {name}", command("train", **budget, **here), level, trained)
+    jobs = {
+        "evaluate": (command("evaluate", **here), level, lambda: own.of_scores("test")),
+        "forecast": (command("forecast", **here), level, lambda: own.of_windows(1)),
+        "load": (["-c", FORECAST_IN_PYTHON, own.folder.url, raw], level, lambda: own.of_windows(8)),
+        "tune": (
+            command("tune", **budget, run_dir=sweep.folder.url, tune_trials=2),
+            ["with_ray", store / "levels"],
+            swept,
+        ),
+    }
+    if name == "tfen":
+        workers = command("train", **budget, run_dir=f"{folder}/ray", train_workers=2)
+        jobs["Ray Train"] = workers, ["with_ray", store / "levels"], trained
+    for job, timing in jobs.items():
+        if suite.wants(f"{job} {name}"):
+            suite.time(f"{job} {name}", *timing)
+
+
+def time_models(suite, folder, size, rng):
+    raw, store = folder / "sea.nc", folder / "sea.zarr"
+    inputs.sea(120, 4 * NODES * size, rng).to_netcdf(raw)
+    run(*command("prepare", data_source=raw, data_store=store, data_nodes=round(NODES * size)))
+    for name in MODELS:
+        time_model(suite, name, raw, store, folder / name)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("pattern", nargs="?", default="", help="a regular expression")
+    parser.add_argument("--seed", type=int, default=0, help="of the inputs")
+    parser.add_argument("--sizes", type=float, nargs=2, default=SIZES)
+    options = parser.parse_args()
+    suite, rng = Suite(options.pattern, product_peak("cpu")), np.random.default_rng(options.seed)
+    for size in options.sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            time_readers(suite, Path(folder), size, rng)
+            time_models(suite, Path(folder), size, rng)
+    paragraphs = [suite.table(), f"The longest that a command kept silent: {suite.silence:.1f} s."]
+    print(*paragraphs, sep="\n\n")
+    if not options.pattern and options.sizes == SIZES:
+        rewrite("performance.md", "commands", paragraphs)
+
+
+if __name__ == "__main__":
+    main()
