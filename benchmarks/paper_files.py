@@ -1,4 +1,4 @@
-"""Writers of the raw formats of ScalarFlow and CylinderFlow, which share nothing with the readers."""
+"""Writers of ScalarFlow's and CylinderFlow's formats. They share no code with the readers."""
 
 import io
 import struct

@@ -39,6 +39,14 @@ class Placement:
         result[..., self.targets[nodes]] = values[..., nodes]
         return result
 
+    def narrowed(self) -> tuple[np.ndarray | slice, "Placement"]:
+        """Return the targets that get a value, and the placement onto those alone."""
+        if self.targets is None:
+            return slice(None), self
+        reached = np.unique(self.targets[self.targets >= 0])
+        among = np.where(self.targets >= 0, np.searchsorted(reached, self.targets), -1)
+        return reached, Placement(len(reached), among)
+
 
 def are_alike(first: Domain, second: Domain) -> bool:
     """Whether two domains can be one: stations always can; other nodes must agree."""
@@ -114,11 +122,24 @@ def place(domain: Domain, target: Domain) -> Placement:
     """Match nodes by their names, or else by coordinates that agree to rounding."""
     if domain.key == target.key:
         return Placement(target.size)
+    labelled = domain.labels and target.labels
+    targets = np.array([target.by_label.get(label.lower(), -1) for label in domain.labels or ()])
+    if not labelled:
+        targets = _by_coordinates(domain, target)
+    elif (targets < 0).any():
+        targets = np.where(targets >= 0, targets, _by_coordinates(domain, target))
+    same = len(targets) == target.size and np.array_equal(targets, np.arange(target.size))
+    return Placement(target.size, None if same else targets)
+
+
+def _by_coordinates(domain: Domain, target: Domain) -> np.ndarray:
     ours, theirs = domain.coordinates, target.coordinates
     rounding = 1e-6 * np.nanmax(np.abs(theirs))
     if domain.geographic:
         ours[:, 0] += 360 * np.round((np.nanmedian(theirs[:, 0]) - ours[:, 0]) / 360)
         theirs[:, 0] += 360 * np.round((np.nanmedian(theirs[:, 0]) - theirs[:, 0]) / 360)
+    if np.array_equal(ours, theirs, equal_nan=True):
+        return np.arange(target.size)
     targets = np.full(domain.size, -1)
     known, there = (np.flatnonzero(np.isfinite(points).all(axis=1)) for points in (ours, theirs))
     tree = KDTree(theirs[there])
@@ -126,14 +147,7 @@ def place(domain: Domain, target: Domain) -> Placement:
     spacing = tree.query(theirs[there][nearest], [2])[0][:, 0]
     near = distance <= np.minimum(rounding, 0.1 * spacing)
     targets[known[near]] = there[nearest[near]]
-    if domain.labels and target.labels:
-        by_name = {label.lower(): node for node, label in enumerate(target.labels)}
-        named = np.array([by_name.get(label.lower(), -1) for label in domain.labels])
-        targets = np.where(named >= 0, named, targets)
-    elif ours.shape == theirs.shape and np.allclose(ours, theirs, 0, 0, equal_nan=True):
-        return Placement(target.size)
-    same = np.array_equal(targets, np.arange(target.size))
-    return Placement(target.size, None if same else targets)
+    return targets
 
 
 def _count(count: int, message: str) -> None:

@@ -26,6 +26,12 @@ class Part:
     """The same frames, as numbers in the block."""
     placement: Placement
 
+    def gives(self, name: str, frame: int, node: int) -> bool:
+        targets = self.placement.targets
+        return (
+            name in self.columns and frame in self.frames and (targets is None or node in targets)
+        )
+
 
 @dataclass(frozen=True)
 class Block:
@@ -62,21 +68,40 @@ class Block:
 
     def read(self) -> np.ndarray:
         """Return (frame, column, node), NaN where no file has a value."""
-        result = np.empty((len(self.times), self.width, self.gathered), self.dtype)
-        writer = np.full(result.shape[:2], -1)
-        for index, part in enumerate(self.parts):
+        result = np.full((len(self.times), self.width, self.gathered), np.nan, self.dtype)
+        written = np.zeros(result.shape[:2], dtype=bool)
+        for part in self.parts:
             with reading(part.path):
                 arrays = part.load(list(part.columns), part.own_frames)
+            # With a file for each station, no file's work may grow with the number of the others.
+            nodes, placement = part.placement.narrowed()
             for (name, column), array in zip(part.columns.items(), arrays, strict=True):
-                rows = part.placement(self._masked(array))
-                rows = np.broadcast_to(rows, (len(part.frames), self.gathered))
-                for frame, row in zip(part.frames, rows, strict=True):
-                    if writer[frame, column] < 0:
-                        result[frame, column], writer[frame, column] = row, index
-                    elif not _merge(result[frame, column], row):
-                        raise self._conflict(name, frame, self.parts[writer[frame, column]], part)
-        result[writer < 0] = np.nan
+                rows = placement(self._masked(array))
+                rows = np.broadcast_to(rows, (len(part.frames), placement.size))
+                frames, rows = self._without_repeats(part, name, rows)
+                where = frames if isinstance(nodes, slice) else frames[:, None], column, nodes
+                if written[frames, column].any():
+                    kept = result[where]
+                    for row, node in np.argwhere(_differ(kept, rows))[:1]:
+                        there = np.arange(self.gathered)[nodes][node]
+                        first = next(x for x in self.parts if x.gives(name, frames[row], there))
+                        raise self._conflict(name, frames[row], first, part)
+                    rows = np.where(np.isnan(kept), rows, kept)
+                result[where], written[frames, column] = rows, True
         return self.placement(result).astype(self.dtype, copy=False)
+
+    def _without_repeats(
+        self, part: Part, name: str, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Merge the rows that one file has for the same frame."""
+        order = np.argsort(part.frames, kind="stable")
+        frames, starts = np.unique(part.frames[order], return_index=True)
+        if len(frames) == len(rows):
+            return part.frames, rows
+        low, high = (extreme.reduceat(rows[order], starts) for extreme in (np.fmin, np.fmax))
+        for frame in frames[_differ(low, high).any(axis=1)][:1]:
+            raise self._conflict(name, frame, part, part)
+        return frames, low
 
     def _masked(self, array: np.ndarray) -> np.ndarray:
         array = array if array.dtype.kind == "f" else array.astype(np.float64)
@@ -97,8 +122,6 @@ class Block:
         )
 
 
-def _merge(kept: np.ndarray, new: np.ndarray) -> bool:
-    """Fill the gaps in `kept`; return whether the two agree where both have values."""
-    agree = not np.any(np.abs(kept - new) > 1e-6 * np.abs(kept))
-    np.copyto(kept, new, where=np.isnan(kept), casting="same_kind")
-    return agree
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where both have a value, and not the same one."""
+    return np.asarray(np.abs(first - second) > 1e-6 * np.abs(first))

@@ -203,7 +203,7 @@ def _write_site(
     if schema.static:
         arrays.write(store, f"source/{job.index}/static", static, ("node", "static_field"))
     entry = Entry(job.series.name, site.key, cuts, job.chunk, int(site.usable.sum()))
-    return entry, Moments.of_rows(static[site.usable].T[None])
+    return entry, Moments.of(static[site.usable].T[None])
 
 
 def _write_source(

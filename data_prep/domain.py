@@ -78,6 +78,11 @@ class Domain:
         axes = [(axis.name, axis.dims, axis.values) for axis in self.axes]
         return digest(self.kind, self.dims, axes, self.geographic, self.cells, self.labels)
 
+    @cached_property
+    def by_label(self) -> dict[str, int]:
+        """Each station's node, by its name in lower case."""
+        return {label.lower(): node for node, label in enumerate(self.labels or ())}
+
     def spread(self, axis: Axis, values: np.ndarray) -> np.ndarray:
         """Broadcast values that are shaped like `axis` to the domain's shape."""
         index = tuple(slice(None) if dim in axis.dims else None for dim in self.dims)

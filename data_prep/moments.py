@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_VALUES_AT_ONCE = 65_536
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -16,30 +18,24 @@ class Moments:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
-        """Reduce the first axis."""
-        known = ~np.isnan(values)
-        filled = np.where(known, values, 0).astype(np.float64)
-        return cls(known, filled, np.zeros((1,) * values.ndim)).pooled()
-
-    @classmethod
-    def of_rows(cls, rows: np.ndarray) -> "Moments":
-        """Reduce the last axis, one row at a time: long rows then stay in the cache.
-
-        The buffers are reused because Dask's workers give freed memory back to the system at once.
-        """
-        result = np.zeros((3, *rows.shape[:-1]))
-        missing, offsets = np.empty(rows.shape[-1], dtype=bool), np.empty(rows.shape[-1])
-        for index in np.ndindex(rows.shape[:-1]):
-            row = rows[index]
-            count = len(row) - np.count_nonzero(np.isnan(row, out=missing))
-            if count:
-                # Measured from one of the values, the sums lose no digits to a large mean.
-                origin = np.float64(row[missing.argmin()])
-                np.copyto(np.subtract(row, origin, out=offsets), 0, where=missing)
-                shift = offsets.sum() / count
-                squares = np.einsum("i,i", offsets, offsets) - count * shift**2
-                result[:, *index] = count, origin + shift, max(squares, 0)
-        return cls(*result)
+        """Reduce the last axis, a few rows at a time, which then stay in the cache."""
+        rows = values.reshape(-1, values.shape[-1])
+        result = np.zeros((3, len(rows)))
+        step = max(1, _VALUES_AT_ONCE // rows.shape[1])
+        # Reused, because Dask's workers give freed memory back to the system at once.
+        buffer = np.empty((step, rows.shape[1]))
+        for first in range(0, len(rows), step):
+            part = rows[first : first + step]
+            offsets, missing = buffer[: len(part)], np.isnan(part)
+            count = rows.shape[1] - missing.sum(axis=1, dtype=np.int32)
+            # Measured from one of the values, the sums lose no digits to a large mean.
+            origin = np.where(count, part[np.arange(len(part)), missing.argmin(axis=1)], 0)
+            np.subtract(part, origin[:, None], out=offsets, dtype=np.float64)
+            np.copyto(offsets, 0, where=missing)
+            shift = offsets.sum(axis=1) / np.maximum(count, 1)
+            squares = np.einsum("ij,ij->i", offsets, offsets) - count * shift**2
+            result[:, first : first + step] = count, origin + shift, squares.clip(0)
+        return cls(*result.reshape(3, *values.shape[:-1]))
 
     @classmethod
     def join(cls, parts: list["Moments"]) -> "Moments":

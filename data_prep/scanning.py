@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import aiohttp
 import fsspec
 import platformdirs
 
@@ -133,6 +132,8 @@ def _download(file: SourceFile, name: str, parent: SourceFile, data: DataSetting
     try:
         with sources.reaching(file.url) as fs:
             if sources.is_web(file.url):
+                import aiohttp
+
                 # By default aiohttp gives a whole download five minutes, and ignores proxies.
                 timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=120)
                 options = {"timeout": timeout, "trust_env": True}

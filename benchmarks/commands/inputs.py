@@ -13,7 +13,7 @@ from benchmarks import paper_files
 
 
 def waves(points, frames, rng):
-    """(frame, ...) float32: a drifting pattern with noise, at `points` (..., 2) in a unit square."""
+    """(frame, ...): a drifting pattern with noise, at `points` (..., 2) in a unit square."""
     time = np.arange(frames).reshape(-1, *[1] * (points.ndim - 1))
     pattern = np.sin(points @ rng.uniform(4, 9, 2) - 0.2 * time, dtype="f4")
     return pattern + 0.02 * rng.standard_normal(pattern.shape, "f4")
@@ -81,7 +81,8 @@ def grib(folder, size, rng):
     import eccodes
 
     grid = {
-        "Ni": 200, "Nj": 200, "iDirectionIncrementInDegrees": 0.1, "jDirectionIncrementInDegrees": 0.1,
+        "Ni": 200, "Nj": 200,
+        "iDirectionIncrementInDegrees": 0.1, "jDirectionIncrementInDegrees": 0.1,
         "latitudeOfFirstGridPointInDegrees": 49.9, "latitudeOfLastGridPointInDegrees": 30,
         "longitudeOfFirstGridPointInDegrees": 0, "longitudeOfLastGridPointInDegrees": 19.9,
     }  # fmt: skip

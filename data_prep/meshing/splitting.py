@@ -1,5 +1,7 @@
 """Split polygons and polyhedra into simplices, and carry cell data to the nodes."""
 
+from functools import cache
+
 import numpy as np
 from scipy import sparse
 
@@ -16,17 +18,17 @@ _FACES: dict[int, list[tuple[int, ...]]] = {
 def split(points: np.ndarray, blocks: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Return simplices for blocks of cells (cell, vertex), and the cell that each came from."""
     dim = points.shape[1]
-    rank = geometry.coordinate_rank(points)
+    rank = cache(lambda: geometry.coordinate_rank(points))
     simplices, parents, first = [], [], 0
     for block in blocks:
         block = block.astype(np.int64)
         if block.shape[1] == dim + 1:
             pieces, parent = block, np.arange(len(block))
         elif dim == 2:
-            pieces = _split_polygons(points, rank, block).reshape(-1, 3)
+            pieces = _split_polygons(points, rank(), block).reshape(-1, 3)
             parent = np.arange(len(block)).repeat(block.shape[1] - 2)
         else:
-            pieces, parent = _split_solids(rank, block)
+            pieces, parent = _split_solids(rank(), block)
         simplices.append(pieces)
         parents.append(parent + first)
         first += len(block)

@@ -1,27 +1,21 @@
 """NetCDF, Zarr, GRIB and xarray objects: grids, CF stations and UGRID meshes."""
 
-import importlib.util
-import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from data_prep import limits, regions
 from data_prep.domain import Axis, Domain
 from data_prep.errors import require
-from data_prep.meshing.splitting import average_to_nodes
 from data_prep.readers import cf, meshes, names, ragged
+from data_prep.readers.dataset_values import DatasetLoader, Opener, is_grib, open_grib, open_part
 from data_prep.readers.piece import Field, Piece, components, is_precise
 from data_prep.settings import DataSettings
 
-Opener = Callable[[], AbstractContextManager[xr.Dataset]]
 _COMPONENT_DIMS = ("component", "components", "vector", "dim", "xy", "xyz")
 
 
@@ -29,94 +23,14 @@ def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
     return [
         piece
         for path in paths
-        for part in range(len(_open_grib(path)) if _is_grib(path) else 1)
-        for piece in _scan(partial(_open, path, part), path, settings)
+        for part in range(len(open_grib(path)) if is_grib(path) else 1)
+        for piece in _scan(partial(open_part, path, part), path, settings)
     ]
 
 
 def scan_object(dataset: xr.Dataset, name: str, settings: DataSettings) -> list[Piece]:
     pieces = _scan(lambda: nullcontext(dataset), name, settings)
     return [replace(piece, in_memory=True) for piece in pieces]
-
-
-def _is_grib(path: str) -> bool:
-    return re.search(r"(?i)\.gri?b[12]?$", path) is not None
-
-
-def _open_grib(path: str) -> list[xr.Dataset]:
-    require(
-        importlib.util.find_spec("cfgrib"),
-        f"Reading {path} needs the GRIB extra: pip install 'fen_dist[grib]'.",
-    )
-    import cfgrib
-
-    # No index file beside the user's data, and no silent skipping of a damaged message.
-    options = {"indexpath": "", "errors": "raise"}
-    with xr.set_options(use_new_combine_kwarg_defaults=True):
-        return list(cfgrib.open_datasets(path, backend_kwargs=options, decode_timedelta=False))
-
-
-@contextmanager
-def _open(path: str, part: int) -> Iterator[xr.Dataset]:
-    if _is_grib(path):
-        yield _open_grib(path)[part]
-        return
-    options: dict[str, Any] = {"engine": "zarr", "consolidated": False}
-    if "://" not in path and Path(path).is_file():
-        with Path(path).open("rb") as file:
-            # The NetCDF library reads a truncated classic file as zeros; SciPy refuses it.
-            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
-        options = {"engine": "scipy" if classic else "netcdf4"}
-    with xr.open_dataset(
-        path,
-        decode_times=False,
-        decode_timedelta=False,
-        cache=False,
-        create_default_indexes=False,
-        **options,
-    ) as dataset:
-        yield dataset
-
-
-@dataclass(frozen=True)
-class _Loader:
-    opener: Opener
-    sources: dict[str, tuple[str, dict[str, int]]]
-    """For each field, its variable and the picks that are its own."""
-    picks: dict[str, int]
-    time_dim: str | None
-    window: dict[str, np.ndarray]
-    """The indices along each of the domain's dimensions."""
-    cell_dim: str | None = None
-    weights: sparse.csr_array | None = None
-
-    def __call__(self, fields: list[str], frames: np.ndarray) -> list[np.ndarray]:
-        with self.opener() as dataset:
-            return [self._read(dataset, field, frames) for field in fields]
-
-    def _read(self, dataset: xr.Dataset, field: str, frames: np.ndarray) -> np.ndarray:
-        name, own_picks = self.sources[field]
-        variable = dataset.variables.get(name)
-        if variable is None:
-            return np.full((1, 1), dataset.attrs[name], dtype=np.float64)
-        # Backends read slices far faster than lists of indices.
-        spans = {dim: slice(index.min(), index.max() + 1) for dim, index in self.window.items()}
-        index: dict[Any, Any] = {**spans, **self.picks, **own_picks}
-        if self.time_dim is not None:
-            step = int(frames[1] - frames[0]) if len(frames) > 1 else 1
-            even = np.all(np.diff(frames) == step)
-            index[self.time_dim] = slice(frames[0], frames[-1] + 1, step) if even else frames
-        variable = variable.isel(index, missing_dims="ignore").compute()
-        count = len(frames) if self.time_dim in variable.dims else 1
-        if self.cell_dim in variable.dims:
-            on_cells = variable.transpose(self.cell_dim, ...).values.reshape(-1, count)
-            return average_to_nodes(self.weights, on_cells).T
-        for dim, wanted in self.window.items():
-            if dim not in variable.dims:
-                variable = variable.set_dims({dim: len(wanted), **variable.sizes})
-            elif np.any(np.diff(wanted) != 1):
-                variable = variable.isel({dim: wanted - wanted.min()})
-        return variable.transpose(..., *self.window).values.reshape(count, -1)
 
 
 def _scan(opener: Opener, path: str, settings: DataSettings) -> list[Piece]:
@@ -193,7 +107,7 @@ def _pieces(
     require(len(set(labels)) == len(labels), f"{path} repeats labels along {member_dim}.")
     for index, label in enumerate(labels):
         own_picks = picks if member_dim is None else {**picks, member_dim: index}
-        load = _Loader(opener, sources, own_picks, time_dim, window, cell_dim, weights)
+        load = DatasetLoader(opener, sources, own_picks, time_dim, window, cell_dim, weights)
         yield Piece(
             path, domain, fields, load, frames, times, calendar, time_name or "time", time_units,
             member=label,

@@ -12,7 +12,7 @@ from data_prep.readers import cf
 
 def spanned_axes(points: np.ndarray, dim: int, path: str) -> list[int]:
     """Return the columns of `points` in which a mesh of `dim`-dimensional cells lies."""
-    extent = np.ptp(points, axis=0)
+    extent = np.array([np.ptp(axis) for axis in points.T])
     axes = np.flatnonzero(extent > 1e-9 * extent.max())
     require(
         len(axes) == dim,

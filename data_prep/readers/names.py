@@ -22,21 +22,20 @@ STATION = (
 
 
 @lru_cache(maxsize=10_000)
-def plain(name: object) -> str:
+def key(name: object) -> str:
     """Return a name without case, accents, punctuation and a unit in brackets."""
     text = re.sub(r"[(\[].*", "", unicodedata.normalize("NFKD", str(name)).casefold())
     text = "".join(char for char in text if not unicodedata.combining(char))
-    return re.sub(r"[\W_]+", "_", text).strip("_")
+    return re.sub(r"[\W_]+", "", text)
 
 
 def find(usual: Iterable[str], names: Iterable[str]) -> str | None:
     """Return the name that is spelled like the first possible of the usual ones."""
     names = list(names)
-    spellings = {plain(name).replace("_", ""): name for name in reversed(names)}
+    spellings = {key(name): name for name in reversed(names)}
     for candidate in usual:
-        key = plain(candidate).replace("_", "")
-        if key in spellings:
-            return candidate if candidate in names else spellings[key]
+        if key(candidate) in spellings:
+            return candidate if candidate in names else spellings[key(candidate)]
     return None
 
 

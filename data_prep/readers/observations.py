@@ -21,7 +21,7 @@ class Observations:
     ) -> None:
         """`times`, `nodes` and `columns` have an entry a row; `static` has one a station."""
         self.path, self.domain, self.calendar, self.static = path, domain, calendar, static
-        order = np.lexsort([nodes, times])
+        order = np.argsort(times, kind="stable")
         self.times, self.frames = np.unique(times[order], return_inverse=True)
         self.nodes = nodes[order]
         self.columns = {name: values[order] for name, values in columns.items()}

@@ -87,7 +87,7 @@ def write_chunks(
             moments[site] = moments[site] + trained if site in moments else trained
     for site in moments.keys() - {entry.site for entry in kept}:
         mean, std = moments[site].mean_and_std()
-        meshes[site] = replace(meshes[site], node_mean=mean, node_std=std)
+        meshes[site] = replace(meshes[site], node_mean=mean.T, node_std=std.T)
     return [
         Pending(
             store, schema, recipe.name, index, entries[index], meshes[entries[index].site],
@@ -144,16 +144,17 @@ def _plan(store: str, group: str, manifest: Manifest, entry: Entry, nodes: int) 
 
 def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
     start, stop, step = task.frames.start, task.frames.stop, task.origin.chunk
+    # Zarr would read whole chunks for a list of nodes too, and picks from them far more slowly.
     parts = [
-        task.origin.read(np.s_[first : min(first + step, stop), :, task.nodes])
+        task.origin.read(slice(first, min(first + step, stop))).take(task.nodes, axis=2)
         for first in range(start, stop, step)
     ]
-    values = np.concatenate(parts).transpose(0, 2, 1)
-    state, forcing = np.split(values, [task.targets[0].shape[2]], axis=2)
+    state, forcing = np.split(np.concatenate(parts), [task.targets[0].shape[2]], axis=1)
     for target, own in zip(task.targets, (state, forcing), strict=False):
-        target.write(own, slice(start, stop))
+        target.write(np.stack(list(own.swapaxes(0, 1)), axis=-1), slice(start, stop))
     trained = state[: max(task.train_frames - start, 0)]
-    return (~np.isnan(state)).sum(axis=(1, 2)), Moments.of(trained) if len(trained) else None
+    moments = Moments.of(np.moveaxis(trained, 0, -1)) if len(trained) else None
+    return (~np.isnan(state)).sum(axis=(1, 2)), moments
 
 
 def publish(pending: Pending) -> None:

@@ -143,7 +143,7 @@ def _convert(task: _Task) -> tuple[np.ndarray, np.ndarray]:
         values = _with_kept(task, values)
     if task.kept < len(values):
         task.array.write(values, slice(task.start, task.start + len(values)))
-    moments = Moments.of_rows(values).packed
+    moments = Moments.of(values).packed
     seen = np.packbits(~np.isnan(np.fmax.reduce(values[:, : task.features], axis=(0, 1))))
     receipt = io.BytesIO()
     np.savez(receipt, stamp=task.stamp, moments=moments, seen=seen)

@@ -33,7 +33,7 @@ def given_places(places: Any, schema: Schema) -> Domain:
 
 
 def _read_table(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    from data_prep.readers import names, sheets, spellings
+    from data_prep.readers import names, numbers, sheets
 
     require(
         Path(path).is_file(),
@@ -48,7 +48,7 @@ def _read_table(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] 
     for name, others in zip(schema.coordinates, usual, strict=False):
         column = names.find([name, *others], sheet.columns)
         require(column, f"{path} has no column {name}, only {', '.join(sheet.columns)}.")
-        columns.append(spellings.coordinates(sheet, str(column), settings))
+        columns.append(numbers.coordinates(sheet, str(column), settings))
     points = np.column_stack(columns)
     for line in sheet.rows.index[np.isnan(points).any(axis=1)][:1]:
         raise UserError(f"{path}, line {line} lacks a coordinate.")

@@ -67,6 +67,10 @@ SPELLINGS = {
     "a padded title": "Date;2021-04-01;;;\n;;;;\n" + csv(sep=";"),
     "trailing commas and a footer": TEXT.replace("\n", ",\n") + "EOF\n",
     "a row of units": TEXT.replace("\n", "\n,degrees_east,degrees_north,UTC,ug m-3\n", 1),
+    "quotes after spaces": csv(quoting=1).replace('","', '", "'),
+    "a note of two lines": csv(LONG.assign(note="checked,\ntwice")),
+    "short rows": TEXT.replace(",\n", "\n"),
+    "plus signs": csv(LONG.assign(no2=LONG.no2.map("{:+.2f}".format).replace("+nan", ""))),
     "two tables joined": TEXT + TEXT,
     "shuffled": csv(LONG.sample(frac=1, random_state=0)[LONG.columns[::-1]]),
     "an index column": LONG.to_csv(),
@@ -158,15 +162,34 @@ def test_what_is_ambiguous_is_refused_with_the_setting_that_settles_it(
         (TEXT + "Aa,-2,47.5,2021-04-01,1\n", "more than one place"),
         (TEXT + "Aa,-3.25,47.5,2021-04-01,1,5\n", "line 62 has more cells"),
         (csv(LONG.assign(x=LONG.lon, y=2 * LONG.lon).drop(columns=["lon", "lat"])), "on a line"),
+        (TEXT.replace("Dd", '"Dd', 1), "line 38 opens a quote"),
+        (TEXT + 'Aa,-3.25,47.5,2021-04-01,"1\n' + TEXT, "line 62 opens a quote"),
         (csv(LONG[:0]), "no rows"),
         ("", "no header"),
     ],
-    ids=["conflict", "date", "moved", "ragged", "collinear", "no rows", "empty"],
+    ids=[
+        "conflict",
+        "date",
+        "moved",
+        "ragged",
+        "collinear",
+        "quote",
+        "late quote",
+        "no rows",
+        "empty",
+    ],
 )
 def test_a_faulty_table_is_refused_with_the_cause(convert, tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         convert(content)
     assert not (tmp_path / "a.zarr").exists()
+
+
+def test_files_that_disagree_on_a_station_are_both_named(convert):
+    files = {f"{name}.csv": csv(rows) for name, rows in LONG.groupby("station")}
+    files["later.csv"] = csv(LONG[LONG.station == "Cc"].assign(no2=0.5))
+    with pytest.raises(UserError, match=r"Cc\.csv and .*later\.csv give different values of no2"):
+        convert(files)
 
 
 def test_stations_at_one_place_are_averaged_and_counted(convert, caplog):
