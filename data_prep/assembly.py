@@ -1,20 +1,21 @@
 """Put the readers' pieces together into trajectories whose values are still unread."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from data_prep import alignment, calendars, fixed, grouping, limits, projection, regions
+from data_prep import alignment, calendars, fixed, grouping, limits, regions
 from data_prep.alignment import Placement
 from data_prep.blocks import Block, Part
 from data_prep.domain import Domain
 from data_prep.errors import require
 from data_prep.features import Catalogue, check_readable
-from data_prep.readers.piece import Piece, reading
+from data_prep.readers.piece import Piece
 from data_prep.records import Schema
-from data_prep.settings import READING_KEYS, DataSettings
+from data_prep.schemas import derive_schema
+from data_prep.settings import DataSettings
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,7 @@ def assemble(
         ):
             log.warning("Left out %d stations that the store does not have", more)
     if schema is None:
-        schema = _schema(catalogue, variables, inputs, groups, list(final.values()), data)
+        schema = derive_schema(catalogue, variables, inputs, groups, list(final.values()), data)
     precise = any(p.fields[n].precise for p in pieces for n in variables if n in p.fields)
     place = cache(alignment.place)
     series = []
@@ -163,65 +164,6 @@ def _check_calendars(pieces: list[Piece], schema: Schema | None) -> None:
     require(len(kinds) == 1, f"The calendars differ: {listing}. Use files of one calendar.")
 
 
-def _schema(
-    catalogue: Catalogue,
-    variables: list[str],
-    inputs: list[str],
-    groups: dict[str, list[Piece]],
-    domains: list[Domain],
-    data: DataSettings,
-) -> Schema:
-    domain, piece = domains[0], next(iter(groups.values()))[0]
-    static = [n for n in inputs if all(_is_static(n, own) for own in groups.values())]
-    plane = None
-    if domain.geographic:
-        require(len(domain.axes) == 2, "data.geographic needs exactly two coordinates.")
-        distinct = {other.key: other for other in domains}.values()
-        points = [other.coordinates[_in_region(other, data)] for other in distinct]
-        plane = projection.choose(np.concatenate(points))
-    daily = catalogue.expand(data.daily, "data.daily")
-    require(set(daily) <= set(variables), f"data.daily={data.daily} must name forecast variables.")
-    require(not daily or piece.calendar, "data.daily needs dates, but the source has none.")
-    return Schema(
-        variables=tuple(variables),
-        units=tuple(catalogue.fields[name].units for name in variables),
-        static=tuple(static),
-        forcing=tuple(name for name in inputs if name not in static),
-        calendar=piece.calendar,
-        time_name=piece.time_name,
-        time_units=calendars.EPOCH if piece.calendar else piece.time_units,
-        coordinates=domain.names,
-        coordinate_units=tuple(axis.units for axis in domain.axes),
-        projection=plane,
-        vectors=catalogue.vectors(variables),
-        reading={key: value for key, value in asdict(data).items() if key in READING_KEYS},
-    )
-
-
-def _is_static(name: str, pieces: list[Piece]) -> bool:
-    """Whether a field has no time or, in formats that repeat it with each frame, never changes."""
-    holders = [piece for piece in pieces if name in piece.fields and piece.fields[name].timed]
-    first: dict[Domain, np.ndarray] = {}
-    for piece in holders:
-        if not piece.repeats_static:
-            return False
-        for frames in np.array_split(np.arange(piece.frames), -(-piece.frames // 64)):
-            with reading(piece.path):
-                values = piece.load([name], frames)[0]
-            values = np.vstack([values, first.get(piece.domain, values[0])])
-            first[piece.domain] = np.fmax.reduce(values)
-            if np.any(np.fmin.reduce(values) < first[piece.domain]):
-                return False
-    return True
-
-
-def _in_region(domain: Domain, data: DataSettings) -> np.ndarray:
-    """A cropped curvilinear grid keeps whole rows and columns, which reach out of the region."""
-    if data.region is None or domain.kind != "grid":
-        return np.ones(domain.size, dtype=bool)
-    return regions.inside(domain, data.region, "data.region").ravel()
-
-
 def _final_placement(
     name: str, gathered: Domain, domain: Domain, schema: Schema, data: DataSettings
 ) -> Placement:
@@ -237,7 +179,7 @@ def _final_placement(
         domain.kind == "stations" or len(np.unique(targets[targets >= 0])) == domain.size,
         f"The files of the trajectory {name} are not on the store's nodes. Use a new data.store.",
     )
-    inside = _in_region(gathered, data)
+    inside = regions.wanted_nodes(gathered, data.region)
     return placement if inside.all() else Placement(domain.size, np.where(inside, targets, -1))
 
 

@@ -1,4 +1,4 @@
-"""The Dask job: write a new store, append to one, or add a level. The manifest commits each."""
+"""The Dask job: write a new store, or add a level to one. The manifest commits each."""
 
 import logging
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from data_prep import sources, splits, statistics
-from data_prep.assembly import Assembly, Series, assemble
+from data_prep.assembly import Assembly, assemble
 from data_prep.digest import digest
 from data_prep.errors import UserError, require
 from data_prep.meshing.triangulate import check_spread
@@ -17,7 +17,7 @@ from data_prep.records import Schema
 from data_prep.scanning import Scan
 from data_prep.settings import STORE_KEYS, DataSettings
 from data_prep.splits import Cuts
-from data_prep.store import arrays, files, levels, source
+from data_prep.store import arrays, keys, levels, source
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import GROUPS, UNFINISHED, Entry, Manifest, Recipe, find_manifest
 from data_prep.store.sites import Site
@@ -55,7 +55,7 @@ def create(
         ", ".join(assembly.schema.variables), f"{used[0].domain.size:,}", store,
     )  # fmt: skip
 
-    with files.locked(store):
+    with keys.locked(store):
         if find_manifest(store) is not None:
             return
         _begin(store, digest(assembly.schema.to_json(), [job.chunk for job in jobs]))
@@ -65,82 +65,21 @@ def create(
         except UserError as error:
             # Hours of conversion are worth keeping while one damaged file is replaced.
             if not (workers.large and isinstance(error, UnreadableError)):
-                files.remove(store)
+                keys.remove(store)
             raise
-        files.remove(store, UNFINISHED)
+        keys.remove(store, UNFINISHED)
 
 
 def add_level(store: str, manifest: Manifest, recipe: Recipe, workers: Workers) -> None:
     indices = range(len(manifest.trajectories))
     origins = {index: Array.open(store, source.values_path(index)) for index in indices}
     workers.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
-    files.remove(store, f"levels/{recipe.name}")  # what an interrupted attempt left
+    keys.remove(store, f"levels/{recipe.name}")  # what an interrupted attempt left
     pending = levels.write_chunks(store, manifest, recipe, origins, [], workers)
     list(workers.map(levels.publish, pending, "Writing meshes"))
     for group in (f"levels/{recipe.name}", *GROUPS, ""):
         arrays.write_group(store, group)
     replace(manifest, levels={**manifest.levels, recipe.name: recipe}).write(store)
-
-
-def append(
-    store: str,
-    manifest: Manifest,
-    scan: Scan,
-    changes: sources.Changes,
-    data: DataSettings,
-    workers: Workers,
-) -> None:
-    """Add later frames and new trajectories. Meshes, statistics and split boundaries stay."""
-    schema, before = manifest.schema, manifest.trajectories
-    sites = {key: Site.read(store, key) for key in {entry.site for entry in before}}
-    domains = {entry.name: sites[entry.site].domain for entry in before}
-    found = assemble(scan.pieces, data, schema, mode=manifest.grouping, domains=domains).series
-    series = {
-        own.name: replace(own, frames=replace(own.frames, dtype=manifest.dtype)) for own in found
-    }
-    for index, entry in enumerate(before):
-        _check_continues(store, index, entry, series.get(entry.name), changes)
-    cuts = splits.extend(
-        data.split,
-        {name: own.times for name, own in series.items()},
-        schema,
-        {entry.name: entry.cuts for entry in before},
-    )
-    jobs = [Job(i, series[e.name], e.chunk, e.frames) for i, e in enumerate(before)]
-    for name in (name for name in cuts if name not in domains):
-        jobs.append(Job(len(jobs), series[name], source.chunk_length(series[name])))
-
-    suspect = {file.url for file in (*changes.new, *changes.changed)}
-    suspects = {path for path, file in scan.origins.items() if file.url in suspect}
-    entries, grown = list(before), []
-    results = source.write_values(store, jobs, schema, _stamps(scan), suspects, workers)
-    try:
-        for job, written in zip(jobs, results, strict=True):
-            own_cuts = cuts[job.series.name]
-            if written is not None and job.kept:
-                entries[job.index] = replace(before[job.index], cuts=own_cuts)
-            elif written is not None:
-                entries.append(_write_site(store, job, own_cuts, written.seen, schema, sites)[0])
-            grown += [] if written is None else [(job, written)]
-    except UserError:
-        files.remove(store, UNFINISHED)
-        raise
-    after = replace(
-        manifest, trajectories=entries, files=scan.files, source=sources.public_entries(data)
-    )
-    origins = {job.index: source.values_array(store, job) for job, _ in grown}
-    pending = [
-        part
-        for recipe in manifest.levels.values()
-        for part in levels.write_chunks(store, after, recipe, origins, before, workers)
-    ]
-    for job, written in grown:
-        source.publish(store, job, schema, written)
-    list(workers.map(levels.publish, pending, "Writing meshes"))
-    after.write(store)
-    files.remove(store, UNFINISHED)
-    frames = sum(entry.frames for entry in entries) - sum(entry.frames for entry in before)
-    log.info("Appended %d frames; %d trajectories are new", frames, len(entries) - len(before))
 
 
 def _check_frames(
@@ -162,37 +101,21 @@ def _check_frames(
         log.info("Left out %d trajectories that data.split does not list", len(times) - len(cuts))
 
 
-def _check_continues(
-    store: str, index: int, entry: Entry, series: Series | None, changes: sources.Changes
-) -> None:
-    stored = arrays.read(store, f"source/{index}/time")[: entry.frames]
-    require(
-        series is not None and np.array_equal(series.times[: entry.frames], stored),
-        f"The sources have changed: with {sources.listing([*changes.new, *changes.changed])}, the "
-        f"trajectory {entry.name} no longer begins with the {entry.frames:,} frames in {store}. "
-        "Only later frames can be appended; prepare a new data.store.",
-    )
-
-
 def _begin(store: str, plan: str) -> None:
     """Mark the store as unfinished; keep earlier work only if it followed the same plan."""
-    earlier = files.read(store, f"{UNFINISHED}/plan")
+    earlier = keys.read(store, f"{UNFINISHED}/plan")
     if earlier == plan.encode():
-        log.info("Continuing after %d chunks", len(files.contents(store, UNFINISHED)) - 1)
+        log.info("Continuing after %d chunks", len(keys.contents(store, UNFINISHED)) - 1)
         return
     if earlier is not None:
-        for receipt in set(files.contents(store, UNFINISHED)) - {"plan"}:
-            files.remove(store, f"{UNFINISHED}/{receipt}")
+        for receipt in set(keys.contents(store, UNFINISHED)) - {"plan"}:
+            keys.remove(store, f"{UNFINISHED}/{receipt}")
         for group in GROUPS:
-            files.remove(store, group)
-    files.write(store, f"{UNFINISHED}/plan", plan.encode())
+            keys.remove(store, group)
+    keys.write(store, f"{UNFINISHED}/plan", plan.encode())
 
 
-def _stamps(scan: Scan) -> dict[str, str]:
-    return {path: digest(path, file.to_json()) for path, file in scan.origins.items()}
-
-
-def _write_site(
+def write_site(
     store: str, job: Job, cuts: Cuts, seen: np.ndarray, schema: Schema, sites: dict[str, Site]
 ) -> tuple[Entry, Moments]:
     """Write a new trajectory's static inputs and, if it is new too, its site."""
@@ -218,11 +141,11 @@ def _write_source(
     schema = assembly.schema
     sites: dict[str, Site] = {}
     entries, samples, contents = [], [], []
-    results = source.write_values(store, jobs, schema, _stamps(scan), set(), workers)
+    results = source.write_values(store, jobs, schema, scan.stamps, set(), workers)
     for job, written in zip(jobs, results, strict=True):
         assert written is not None
         times = job.series.times
-        entry, static = _write_site(store, job, cuts[job.series.name], written.seen, schema, sites)
+        entry, static = write_site(store, job, cuts[job.series.name], written.seen, schema, sites)
         source.publish(store, job, schema, written)
         entries.append(entry)
         contents.append(

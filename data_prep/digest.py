@@ -4,8 +4,6 @@ import hashlib
 import json
 from typing import Any
 
-import numpy as np
-
 
 def digest(*parts: Any) -> str:
     """Hash JSON-like values, which may hold arrays."""
@@ -14,5 +12,7 @@ def digest(*parts: Any) -> str:
 
 
 def _array(values: Any) -> list[Any]:
+    import numpy as np
+
     values = np.ascontiguousarray(values)
     return [values.dtype.str, values.shape, hashlib.sha256(values.tobytes()).hexdigest()]

@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
+from data_prep.locations import absolute, reaching
 from data_prep.meshing import geometry
 from data_prep.records import Mesh
-from data_prep.sources import absolute, reaching
 from data_prep.store.manifest import read_manifest
 from data_prep.store.reading import level_group, read_mesh
 from data_prep.store.sites import Site

@@ -79,7 +79,9 @@ def by_rules(schema: Schema, domain: Domain, fields: dict[str, np.ndarray]) -> n
 def source_boundary(domain: Domain, usable: np.ndarray) -> np.ndarray:
     """Return (node,): the edge of a grid's sea or of a given mesh. Stations have none."""
     if domain.kind == "grid":
-        return geometry.grid_boundary(usable, domain.shape)
+        from data_prep.meshing import trimming  # Opening a store needs none of its libraries.
+
+        return trimming.grid_boundary(usable, domain.shape)
     result = np.zeros(domain.size, dtype=bool)
     if domain.cells is not None:
         result[geometry.boundary_faces(domain.cells)[0]] = True

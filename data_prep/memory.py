@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from data_prep import conversion, pipeline, sources
+from data_prep import conversion, locations, pipeline, sources, ugrid
 from data_prep.errors import require
 from data_prep.readers import datasets
 from data_prep.records import Level
@@ -27,7 +27,7 @@ def from_xarray(
 
     `settings` are the `data.*` keys, such as `variables=["u"], nodes=500`.
     """
-    store = sources.absolute(str(store)).rstrip("/")
+    store = locations.absolute(store).rstrip("/")
     options = DataSettings(store=store, **settings)
     require(
         find_manifest(store) is None, f"The store {store} exists. Delete it, or choose another."
@@ -81,10 +81,8 @@ def to_dataset(
         )
         dataset[name] = dims, values
     if cells is not None:
-        role = f"{('edge', 'face', 'volume')[dim - 1]}_node_connectivity"
-        topology = {"topology_dimension": dim, "node_coordinates": " ".join("xyz"[:dim])}
-        dataset["cells"] = ("cell", "vertex"), np.asarray(cells), {"cf_role": role}
-        dataset["mesh"] = (), 0, {"cf_role": "mesh_topology", role: "cells", **topology}
+        dataset["cells"] = ("cell", "vertex"), np.asarray(cells), ugrid.cells_attributes(dim)
+        dataset["mesh"] = (), 0, ugrid.topology_attributes("xyz"[:dim], "cells")
     return dataset
 
 

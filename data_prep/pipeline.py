@@ -8,11 +8,12 @@ import re
 from dataclasses import asdict
 from functools import partial
 
-from data_prep import sources, splits
+from data_prep import locations, sources, splits
+from data_prep.changes import compare, listing
 from data_prep.errors import UserError, require
 from data_prep.records import Level
 from data_prep.settings import STORE_KEYS, DaskSettings, DataSettings
-from data_prep.store import files
+from data_prep.store import keys
 from data_prep.store.manifest import (
     GROUPS,
     MANIFEST,
@@ -42,21 +43,21 @@ def prepare(
     Every split must have `min_frames` frames in a row, or nothing is written.
     """
     require(data.store, "Set data.store to the path of the store.")
-    store = sources.absolute(str(data.store)).rstrip("/")
+    store = locations.absolute(str(data.store)).rstrip("/")
     with Workers(dask or DaskSettings()) as workers:
         if find_manifest(store) is None and data.source is not None:
             _create(store, data, min_frames, workers)
         manifest = read_manifest(store)
         _check_settings(store, manifest, data)
         if _changes(store, manifest, data, append):
-            with files.locked(store):
+            with keys.locked(store):
                 _append(store, data, workers)
             manifest = read_manifest(store)
         if problem := splits.shortage([e.cuts for e in manifest.trajectories], min_frames):
             raise UserError(problem)
         recipe = choose_level(data, manifest)
         if recipe.name not in manifest.levels:
-            with files.locked(store):
+            with keys.locked(store):
                 _add_level(store, recipe, workers)
         workers.status = "Opening the store"
         return open_level(store, recipe.name)
@@ -76,7 +77,7 @@ def choose_level(data: DataSettings, manifest: Manifest) -> Recipe:
 
 
 def check_vacant(store: str) -> None:
-    found = {name for name in files.contents(store) if not re.search(r"\.(lock|partial)$", name)}
+    found = {name for name in keys.contents(store) if not re.search(r"\.(lock|partial)$", name)}
     ours = found <= {UNFINISHED, MANIFEST, "zarr.json", *GROUPS} and found & {UNFINISHED, MANIFEST}
     require(
         not found or ours,
@@ -94,12 +95,12 @@ def _create(store: str, data: DataSettings, min_frames: int, workers: Workers) -
 
 
 def _append(store: str, data: DataSettings, workers: Workers) -> None:
-    from data_prep import conversion, scanning
+    from data_prep import appending, scanning
 
     manifest, found = read_manifest(store), sources.find(data)
-    if changes := sources.compare(manifest.files, found):
+    if changes := compare(manifest.files, found):
         scan = scanning.scan(found, data, workers)
-        conversion.append(store, manifest, scan, changes, data, workers)
+        appending.append(store, manifest, scan, changes, data, workers)
 
 
 def _add_level(store: str, recipe: Recipe, workers: Workers) -> None:
@@ -133,8 +134,8 @@ def _changes(store: str, manifest: Manifest, data: DataSettings, append: bool) -
     if data.source is None:
         return False
     try:
-        changes = sources.compare(manifest.files, sources.find(data))
-    except sources.NoSourceError:
+        changes = compare(manifest.files, sources.find(data))
+    except locations.NoSourceError:
         if sources.public_entries(data) != manifest.source:
             raise
         log.warning("The source files are gone; using %s as it is", store)
@@ -142,11 +143,11 @@ def _changes(store: str, manifest: Manifest, data: DataSettings, append: bool) -
     require(
         not changes.gone,
         f"The store {store} was made from other sources ({', '.join(manifest.source[:3])}): "
-        f"data.source lacks {sources.listing(changes.gone)}. Choose another data.store, or leave "
+        f"data.source lacks {listing(changes.gone)}. Choose another data.store, or leave "
         "out data.source to use it as it is.",
     )
     found = {"new": changes.new, "changed": changes.changed}
-    what = "; ".join(f"{kind}: {sources.listing(own)}" for kind, own in found.items() if own)
+    what = "; ".join(f"{kind}: {listing(own)}" for kind, own in found.items() if own)
     require(
         append or not changes,
         f"The sources differ from those of {store} ({what}). Run `python -m fen_dist.prepare` "

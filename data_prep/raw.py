@@ -14,8 +14,6 @@ from data_prep.domain import Domain
 from data_prep.readers import datasets
 from data_prep.records import Frames, Schema
 from data_prep.settings import DaskSettings, DataSettings
-from data_prep.store.manifest import read_manifest
-from data_prep.store.sites import Site
 from data_prep.workers import Workers
 
 
@@ -61,13 +59,6 @@ def open_raw(source: str | list[str] | xr.Dataset, schema: Schema) -> Iterator[l
         series = assemble(pieces, data, schema, lenient=True).series
         workers.quiet()
         yield [_trajectory(own, schema) for own in series]
-
-
-def open_site(store: str, trajectory: str) -> Site:
-    """Return the source nodes of a store's trajectory: `domain`, `usable` (not land), `fixed`."""
-    store = sources.absolute(store).rstrip("/")
-    sites = {entry.name: entry.site for entry in read_manifest(store).trajectories}
-    return Site.read(store, sites[trajectory])
 
 
 def _trajectory(series: Series, schema: Schema) -> RawTrajectory:

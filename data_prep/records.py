@@ -6,18 +6,6 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from data_prep import calendars, projection
-from data_prep.calendars import day_of_year
-
-__all__ = [
-    "SPLITS",
-    "Frames",
-    "Level",
-    "Mesh",
-    "Schema",
-    "Statistics",
-    "Trajectory",
-    "day_of_year",
-]
 
 SPLITS = ("train", "val", "test")
 
@@ -60,9 +48,6 @@ class Schema:
     def to_dates(self, times: np.ndarray) -> np.ndarray:
         """Return datetime64 where the calendar allows, else cftime; numbers if undated."""
         return calendars.to_dates(times, self.calendar)
-
-    def from_dates(self, dates: Any) -> np.ndarray:
-        return np.array([self.parse_time(date) for date in np.ravel(dates)], dtype=np.float64)
 
     def project(self, coordinates: np.ndarray) -> np.ndarray:
         """Return points in the plane for the data's own coordinates, both (node, dim)."""

@@ -40,6 +40,13 @@ def inside(domain: Domain, box: Any, key: str) -> np.ndarray:
     return result
 
 
+def wanted_nodes(domain: Domain, region: Any) -> np.ndarray:
+    """A cropped curvilinear grid keeps whole rows and columns, which reach out of the region."""
+    if region is None or domain.kind != "grid":
+        return np.ones(domain.size, dtype=bool)
+    return inside(domain, region, "data.region").ravel()
+
+
 def crop_grid(domain: Domain, region: Any) -> tuple[Domain, dict[str, np.ndarray]]:
     """Return the rows and columns of a grid that meet the region, and their indices."""
     window = {dim: np.arange(size) for dim, size in zip(domain.dims, domain.shape, strict=True)}

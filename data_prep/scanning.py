@@ -10,13 +10,13 @@ from pathlib import Path
 import fsspec
 import platformdirs
 
-from data_prep import demo, readers, sources
+from data_prep import demo, locations, readers, sources
 from data_prep.digest import digest
 from data_prep.domain import Domain
 from data_prep.errors import UserError, require
 from data_prep.readers.companions import companions
 from data_prep.readers.piece import Piece, reading
-from data_prep.settings import DataSettings
+from data_prep.settings import DEMO, DataSettings
 from data_prep.sources import SourceFile
 from data_prep.workers import Workers
 
@@ -32,6 +32,11 @@ class Scan:
     origins: dict[str, SourceFile]
     """The source file behind each piece's path."""
     files: list[SourceFile]
+
+    @property
+    def stamps(self) -> dict[str, str]:
+        """For each piece's path, what identifies its contents."""
+        return {path: digest(path, file.to_json()) for path, file in self.origins.items()}
 
 
 def scan(files: list[SourceFile], data: DataSettings, workers: Workers) -> Scan:
@@ -78,7 +83,7 @@ def _scan(kind: str, data: DataSettings, shown: dict[str, str]) -> list[Piece]:
 def _made(folder: str | None) -> Path | None:
     if folder is None:
         return None
-    path = Path(sources.absolute(folder))
+    path = Path(locations.absolute(folder))
     path.mkdir(parents=True, exist_ok=True)
     return path
 
@@ -87,7 +92,7 @@ def _stage(
     data: DataSettings, scratch: Path, file: SourceFile
 ) -> tuple[SourceFile, dict[str, str]]:
     """Return the file with all that identifies it, and the paths to read with their names."""
-    if file.url == sources.DEMO:
+    if file.url == DEMO:
         demo.simulate().to_netcdf(scratch / "demo.nc", engine="netcdf4")
         return file, {str(scratch / "demo.nc"): file.url}
     if "://" in file.url and file.name.endswith(".zarr"):
@@ -101,7 +106,7 @@ def _stage(
                 _download(beside[name], name, file, data)
         file = replace(sources.with_checksum(file), companions=beside)
         if not sources.ARCHIVE.search(path.name) or readers.reader_of(path.name):
-            return file, {str(path): sources.public(file.url)}
+            return file, {str(path): locations.public(file.url)}
         folder = scratch / digest(file.url)
         if path.suffix.lower() == ".zip":
             shutil.unpack_archive(path, folder, "zip")
@@ -125,13 +130,13 @@ def _download(file: SourceFile, name: str, parent: SourceFile, data: DataSetting
         path.resolve().is_relative_to(folder.resolve()),
         f"{parent.url} refers to {name}, outside its own folder. Download both by hand.",
     )
-    if path.exists() and (sources.is_web(file.url) or file is parent):
+    if path.exists() and (locations.is_web(file.url) or file is parent):
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     partial_path = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with sources.reaching(file.url) as fs:
-            if sources.is_web(file.url):
+        with locations.reaching(file.url) as fs:
+            if locations.is_web(file.url):
                 import aiohttp
 
                 # By default aiohttp gives a whole download five minutes, and ignores proxies.

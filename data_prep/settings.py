@@ -10,6 +10,8 @@ from data_prep.errors import require
 Box = list[float] | list[list[float]] | dict[str, list[float]]
 Sampler = Literal["farthest", "kmedoids", "random"]
 
+DEMO = "demo"
+"""The source that is simulated."""
 READING_KEYS = (
     "variables", "inputs", "select", "region", "frame_stride", "dt", "fixed", "land", "reader",
     "coordinates", "geographic", "time", "trajectories", "station_column", "missing",
@@ -91,13 +93,7 @@ class DataSettings:
         names = [*(self.variables or []), *self.inputs]
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"data.variables and data.inputs name {', '.join(twice)} twice.")
-        if isinstance(self.nodes, float):
-            require(
-                0 < self.nodes <= 1,
-                f"data.nodes={self.nodes} must be a share in (0, 1], or a count without a point.",
-            )
-        elif self.nodes is not None:
-            require(self.nodes >= 2, f"data.nodes={self.nodes} is too few; 1.0 means all nodes.")
+        check_nodes("data.nodes", self.nodes)
         require(self.seed >= 0, f"data.seed={self.seed} must not be negative.")
         require(self.frame_stride >= 1, f"data.frame_stride={self.frame_stride} must be 1 or more.")
         require(self.dt is None or 0 < self.dt < math.inf, f"data.dt={self.dt} must be positive.")
@@ -158,6 +154,13 @@ class DescribeSettings:
             self.plot is None or self.plot.lower().endswith((".png", ".svg", ".pdf")),
             f"describe.plot={self.plot} must end in .png, .svg or .pdf.",
         )
+
+
+def check_nodes(key: str, nodes: float | None) -> None:
+    require(
+        nodes is None or (0 < nodes <= 1 if isinstance(nodes, float) else nodes >= 2),
+        f"{key}={nodes} must be a count from 2, or a share in (0, 1]; 1.0 means all nodes.",
+    )
 
 
 def _is_codec(name: str) -> bool:

@@ -1,30 +1,20 @@
-"""Find the files that `data.source` names, and compare them with those of a store."""
+"""Find the files that `data.source` names, without opening them."""
 
-import os
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import fsspec
-
 from data_prep import limits, readers
-from data_prep.digest import digest
-from data_prep.errors import UserError, require
-from data_prep.settings import DataSettings
+from data_prep.errors import require
+from data_prep.locations import NoSourceError, absolute, is_web, public, reaching
+from data_prep.settings import DEMO, DataSettings
 
-DEMO = "demo"
 ARCHIVE = re.compile(r"(?i)\.(zip|tar|tgz|tar\.(gz|bz2|xz))$")
 _NOT_DATA = re.compile(r"(?i)(^|/)(\.|__MACOSX/|(readme|licen[cs]e)[^/]*$)")
 _MAX_CHECKSUM_BYTES = 64_000_000
 _TFRECORD_FILES = ("train.tfrecord", "valid.tfrecord", "test.tfrecord")
-
-
-class NoSourceError(UserError):
-    """An entry of `data.source` names nothing."""
 
 
 @dataclass(frozen=True)
@@ -55,37 +45,6 @@ class SourceFile:
         return cls(**{**saved, "companions": companions})
 
 
-@dataclass(frozen=True)
-class Changes:
-    new: list[SourceFile]
-    changed: list[SourceFile]
-    gone: list[SourceFile]
-
-    def __bool__(self) -> bool:
-        return bool(self.new or self.changed or self.gone)
-
-
-def is_web(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
-
-
-def public(url: str) -> str:
-    """Return a URL as a store may record it: with no password, and its query as a digest."""
-    if "://" not in url:
-        return url
-    place, _, query = re.sub(r"://[^/]*:[^/]*@", "://", url).partition("?")
-    if not is_web(url) and query:  # there, "?" is a glob's
-        return f"{place}?{query}"
-    return f"{place}#{digest(query)}" if query else place
-
-
-def absolute(location: str) -> str:
-    location = location.removeprefix("file://")
-    return (
-        location if "://" in location else os.path.normpath(Path(location).expanduser().absolute())
-    )
-
-
 def entries(data: DataSettings) -> list[str]:
     given = [data.source] if isinstance(data.source, str) else list(data.source or [])
     given += [data.station_table] if data.station_table else []
@@ -99,24 +58,6 @@ def public_entries(data: DataSettings) -> list[str]:
 def natural_key(text: str) -> list[Any]:
     """Sorts `_2` before `_10`."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]
-
-
-def listing(files: list[SourceFile]) -> str:
-    more = f" and {len(files) - 5:,} more" if len(files) > 5 else ""
-    return ", ".join(file.name for file in files[:5]) + more
-
-
-@contextmanager
-def reaching(url: str) -> Iterator[Any]:
-    """Yield the URL's file system, and name the URL in whatever that raises."""
-    try:
-        yield fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
-    except UserError:
-        raise
-    except FileNotFoundError as error:
-        raise NoSourceError(f"{url} does not exist. Check data.source.") from error
-    except Exception as error:
-        raise UserError(f"{url} cannot be reached: {error or type(error).__name__}") from error
 
 
 def find(data: DataSettings) -> list[SourceFile]:
@@ -152,38 +93,6 @@ def with_checksum(file: SourceFile) -> SourceFile:
     path = Path(file.url)
     small = file.size <= _MAX_CHECKSUM_BYTES and file.url != DEMO and path.is_file()
     return replace(file, checksum=zlib.crc32(path.read_bytes())) if small else file
-
-
-def compare(recorded: list[SourceFile], current: list[SourceFile]) -> Changes:
-    """Match files by their place or, if they have moved, by name and contents."""
-    urls = {public(file.url) for file in current}
-    stayed = {file.url: file for file in recorded if file.url in urls}
-    moved: dict[str, list[SourceFile]] = {}
-    for file in recorded:
-        if file.url not in urls:
-            moved.setdefault(file.name, []).append(file)
-    new, changed = [], []
-    for file in current:
-        before = stayed.get(public(file.url)) or (moved.get(file.name) and moved[file.name].pop(0))
-        if not before:
-            new.append(file)
-        elif not _same(before, file):
-            changed.append(file)
-    return Changes(new, changed, [file for files in moved.values() for file in files])
-
-
-def _same(before: SourceFile, now: SourceFile) -> bool:
-    if is_web(before.url) or is_web(now.url):
-        return before.url == public(now.url)
-    if before.size != now.size:
-        return False
-    touched = before.modified != now.modified
-    if touched and (before.checksum is None or before.checksum != with_checksum(now).checksum):
-        return False
-    try:
-        return all(_same(file, stat(now.beside(name))) for name, file in before.companions.items())
-    except NoSourceError:
-        return False
 
 
 def _describe(url: str, infos: list[dict[str, Any]]) -> SourceFile:

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from data_prep import splits
+from data_prep.locations import absolute
 from data_prep.meshing import geometry
 from data_prep.records import SPLITS, Level, Schema
 from data_prep.settings import DaskSettings, DataSettings
-from data_prep.sources import absolute
-from data_prep.store import arrays, files
+from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import Manifest, read_manifest
 from data_prep.store.reading import level_group, open_level
@@ -62,7 +62,7 @@ def verify(store: str, manifest: Manifest) -> int:
 
 def _members(store: str, group: str) -> list[str]:
     arrays.read_json(store, group)
-    names = [name for name in files.contents(store, group) if not name.startswith(".")]
+    names = [name for name in keys.contents(store, group) if not name.startswith(".")]
     return [f"{group}/{name}" for name in names if name != "zarr.json"]
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from data_prep.records import Statistics, day_of_year
+from data_prep.calendars import day_of_year
+from data_prep.records import Statistics
 from fen_dist.batch import Shape
 
 

@@ -16,11 +16,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from data_prep.digest import digest
 from fen_dist.command import run_command
 from fen_dist.config.merge import merge
 from fen_dist.config.settings import RunSettings
 from fen_dist.runs.locations import located_settings
-from fen_dist.runs.locations import short_digest as digest
 from fen_dist.sweeps.space import read_space
 
 
@@ -29,12 +29,12 @@ def tune(arguments: Sequence[str]) -> dict[str, Any]:
     settings = located_settings(arguments)
     read_space(settings, settings.tune.space)
     if not merge(arguments).get("run", {}).get("dir"):
-        own = digest([settings.tune.space, settings.train.epochs, settings.train.max_time])
+        own = digest(settings.tune.space, settings.train.epochs, settings.train.max_time)[:6]
         settings = replace(settings, run=RunSettings(f"{settings.run.dir}-sweep-{own}"))
 
     # Imported only now, so that --help and a bad key or search space answer at once.
+    from data_prep.lock import exclusive
     from fen_dist.reporting.wandb_log import require_key
-    from fen_dist.runs.lock import exclusive
     from fen_dist.sweeps.ledger import Ledger
     from fen_dist.sweeps.results import conclude
     from fen_dist.sweeps.sweep import open_sweep

@@ -7,7 +7,13 @@ import numpy as np
 import safetensors.numpy
 import xarray as xr
 
-from fen_dist import files
+from data_prep import files
+from fen_dist.config.checking import check
+from fen_dist.config.merge import merge
+
+
+def load_settings(arguments):
+    return check(merge(arguments))
 
 
 def write_wave(path, frames=32, speed=0.3):

@@ -54,7 +54,7 @@ def build_mesh(
     elif site.grid_shape is not None:
         grid = site.points.reshape(*site.grid_shape, -1)
         outline = trimming.grid_outline(grid, site.usable.reshape(site.grid_shape))
-        edge = geometry.grid_boundary(site.usable, site.grid_shape)[candidates]
+        edge = trimming.grid_boundary(site.usable, site.grid_shape)[candidates]
 
     chosen = np.arange(len(points))
     if count < len(points):

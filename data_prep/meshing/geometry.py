@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.ndimage import binary_erosion
 
 FLAT = 1e-9
 """A cell has no volume if its height is below this share of its longest edge."""
@@ -72,11 +71,6 @@ def boundary_faces(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells[cell[:, None], others], cells[cell, vertex]
 
 
-def grid_boundary(sea: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return (node,): the sea points of a grid that lie beside land or on its edge."""
-    return np.asarray(sea & ~binary_erosion(sea.reshape(shape)).ravel())
-
-
 class Barycentric:
     """Tells how deep points lie inside given cells."""
 
@@ -84,7 +78,11 @@ class Barycentric:
         self._origin = points[cells[:, 0]]
         self._inverse = np.linalg.inv(points[cells[:, 1:]] - self._origin[:, None])
 
+    def weights(self, cell: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """Return (vertex, ...): the hat functions of each probe's `cell` there."""
+        weights = np.einsum("...i,...ij->j...", probes - self._origin[cell], self._inverse[cell])
+        return np.concatenate([1 - weights.sum(axis=0, keepdims=True), weights])
+
     def depth(self, cell: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """Return each probe's least barycentric coordinate in its `cell`: negative outside."""
-        weights = np.einsum("...i,...ij->j...", probes - self._origin[cell], self._inverse[cell])
-        return np.asarray(np.minimum(weights.min(axis=0), 1 - weights.sum(axis=0)))
+        return np.asarray(self.weights(cell, probes).min(axis=0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import binary_dilation, binary_erosion
 from scipy.spatial import KDTree
 
 from data_prep.meshing import geometry
@@ -24,6 +24,11 @@ class Outline:
     """(mark,): the source's resolution at each mark."""
     outside: Callable[[np.ndarray], np.ndarray]
     """Tells which of some points (probe, dim) lie outside."""
+
+
+def grid_boundary(sea: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return (node,): the sea points of a grid that lie beside land or on its edge."""
+    return np.asarray(sea & ~binary_erosion(sea.reshape(shape)).ravel())
 
 
 def grid_outline(points: np.ndarray, sea: np.ndarray) -> Outline:

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from data_prep import ugrid
 from data_prep.domain import Axis, Domain
 from data_prep.errors import require
 from data_prep.meshing import splitting
@@ -33,7 +34,6 @@ def read_ugrid(
 ) -> tuple[Domain, str, sparse.csr_array]:
     """Return the mesh, the dimension of its cells, and the weights that take those to the nodes."""
     dim = int(topology.attrs.get("topology_dimension", 2))
-    element = {1: "edge", 2: "face", 3: "volume"}[dim]
     variables = cf.variables_of(dataset)
     found = cf.attribute(topology, "node_coordinates").split()
     if cf.are_geographic(variables, found[1::-1]):
@@ -44,8 +44,8 @@ def read_ugrid(
     spanned = spanned_axes(points, dim, path)
     found, points = [found[axis] for axis in spanned], points[:, spanned]
 
-    table = variables[cf.attribute(topology, f"{element}_node_connectivity")]
-    cell_dim = cf.attribute(topology, f"{element}_dimension") or str(table.dims[0])
+    table = variables[cf.attribute(topology, ugrid.connectivity(dim))]
+    cell_dim = cf.attribute(topology, f"{ugrid.element(dim)}_dimension") or str(table.dims[0])
     nodes = table.transpose(cell_dim, ...).values.astype(np.float64)
     nodes -= int(table.attrs.get("start_index", 0))
     sizes = (nodes >= 0).sum(axis=1)  # shorter rows end in a fill value

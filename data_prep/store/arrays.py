@@ -13,7 +13,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, WrapperStore
 
 from data_prep.errors import UserError
-from data_prep.store import files
+from data_prep.store import keys
 
 _TIME_CHUNK = 4096
 
@@ -29,7 +29,7 @@ class _Strict(WrapperStore[Store]):
 
 
 def _store(store: str) -> Store:
-    return LocalStore(store) if files.is_local(store) else FsspecStore.from_url(store)
+    return LocalStore(store) if keys.is_local(store) else FsspecStore.from_url(store)
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def _checked(store: str, path: str) -> Iterator[None]:
 
 def read_json(store: str, path: str) -> dict[str, Any]:
     with _checked(store, path):
-        content = files.read(store, f"{path}/zarr.json")
+        content = keys.read(store, f"{path}/zarr.json")
         if content is None:
             raise FileNotFoundError("its zarr.json is missing")
         return dict(json.loads(content))
@@ -53,7 +53,7 @@ def read_json(store: str, path: str) -> dict[str, Any]:
 
 def write_group(store: str, path: str, attributes: dict[str, Any] | None = None) -> None:
     content = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
-    files.write(store, f"{path}/zarr.json".lstrip("/"), json.dumps(content).encode())
+    keys.write(store, f"{path}/zarr.json".lstrip("/"), json.dumps(content).encode())
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Array:
         self._bound(_store(self.store))[index] = values
 
     def publish(self) -> None:
-        files.write(self.store, f"{self.path}/zarr.json", json.dumps(self.metadata).encode())
+        keys.write(self.store, f"{self.path}/zarr.json", json.dumps(self.metadata).encode())
 
     def _bound(self, store: Store) -> zarr.Array:
         config: Any = {"write_empty_chunks": True}

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from data_prep import ugrid
 from data_prep.meshing.site import mesh_site
 from data_prep.moments import Moments
 from data_prep.records import Mesh, Schema
@@ -186,13 +187,12 @@ def publish(pending: Pending) -> None:
 
 def _write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
     dim = mesh.points.shape[1]
-    element, names = ("edge", "face", "volume")[dim - 1], [f"node_{axis}" for axis in "xyz"[:dim]]
-    role = f"{element}_node_connectivity"
-    topology = {"topology_dimension": dim, "node_coordinates": " ".join(names), role: "cells"}
-    arrays.write(store, f"{group}/mesh", np.int32(0), (), cf_role="mesh_topology", **topology)
+    names = [f"node_{axis}" for axis in "xyz"[:dim]]
     arrays.write(
-        store, f"{group}/cells", mesh.cells, (element, "vertex"), cf_role=role, start_index=0
+        store, f"{group}/mesh", np.int32(0), (), **ugrid.topology_attributes(names, "cells")
     )
+    dims = ugrid.element(dim), "vertex"
+    arrays.write(store, f"{group}/cells", mesh.cells, dims, **ugrid.cells_attributes(dim))
     coordinates = np.round(schema.unproject(mesh.points), 9) if schema.projection else mesh.points
     for axis, name in enumerate(names):
         attributes = {"long_name": schema.coordinates[axis], "units": schema.coordinate_units[axis]}

@@ -8,7 +8,7 @@ from data_prep.errors import UserError, require
 from data_prep.records import Schema, Statistics
 from data_prep.sources import SourceFile
 from data_prep.splits import Cuts
-from data_prep.store import files
+from data_prep.store import keys
 
 FORMAT = 1
 GROUPS = ("sites", "source", "levels")
@@ -81,12 +81,12 @@ class Manifest:
             "trajectories": [vars(entry) for entry in self.trajectories],
             "levels": {name: vars(recipe) for name, recipe in self.levels.items()},
         }
-        files.write(store, MANIFEST, json.dumps(saved).encode())
+        keys.write(store, MANIFEST, json.dumps(saved).encode())
 
 
 def find_manifest(store: str) -> Manifest | None:
     """Return the manifest, or None if there is no finished store."""
-    content = files.read(store, MANIFEST)
+    content = keys.read(store, MANIFEST)
     if content is None:
         return None
     try:
@@ -114,6 +114,6 @@ def read_manifest(store: str) -> Manifest:
     manifest = find_manifest(store)
     if manifest is not None:
         return manifest
-    if UNFINISHED in files.contents(store):
+    if UNFINISHED in keys.contents(store):
         raise UserError(f"The store {store} is unfinished. Run the same prepare command again.")
     raise UserError(f"There is no store at {store}. Check data.store, or set data.source.")

@@ -11,9 +11,9 @@ import numpy as np
 from data_prep import splits
 from data_prep.digest import digest
 from data_prep.errors import require
+from data_prep.locations import absolute
 from data_prep.records import Frames, Level, Mesh, Trajectory
-from data_prep.sources import absolute
-from data_prep.store import arrays, files
+from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import Manifest, read_manifest
 
@@ -76,7 +76,7 @@ def open_level(store: str, name: str) -> Level:
     first = {entry.site: index for index, entry in reversed(list(enumerate(entries)))}
     cache = ChunkCache()
     # On object storage, the time goes into waiting for many small reads.
-    with ThreadPoolExecutor(1 if files.is_local(store) else 16) as pool:
+    with ThreadPoolExecutor(1 if keys.is_local(store) else 16) as pool:
         groups = [level_group(name, index) for index in first.values()]
         meshes = dict(zip(first, pool.map(partial(read_mesh, store), groups), strict=True))
         read = partial(_trajectory, store, manifest, name, meshes, cache)
@@ -91,8 +91,8 @@ def level_group(name: str, index: int) -> str:
 
 
 def read_mesh(store: str, group: str) -> Mesh:
-    keys = ("points", "cells", "fixed", "node_mean", "node_std", "source_node")
-    return Mesh(*(arrays.read(store, f"{group}/{key}") for key in keys))
+    names = ("points", "cells", "fixed", "node_mean", "node_std", "source_node")
+    return Mesh(*(arrays.read(store, f"{group}/{key}") for key in names))
 
 
 def _trajectory(

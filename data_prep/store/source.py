@@ -13,7 +13,7 @@ from data_prep.digest import digest
 from data_prep.errors import UserError
 from data_prep.moments import Moments
 from data_prep.records import Schema
-from data_prep.store import arrays, files
+from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import UNFINISHED
 from data_prep.workers import Workers
@@ -132,11 +132,11 @@ def _tasks(
 
 def _convert(task: _Task) -> tuple[np.ndarray, np.ndarray]:
     store = task.array.store
-    if (content := files.read(store, task.receipt)) is not None:
+    if (content := keys.read(store, task.receipt)) is not None:
         saved = np.load(io.BytesIO(content))
         if saved["stamp"] == task.stamp:
             return saved["moments"], saved["seen"]
-        files.remove(store, task.receipt)
+        keys.remove(store, task.receipt)
 
     values = task.block.read()
     if task.kept:
@@ -147,7 +147,7 @@ def _convert(task: _Task) -> tuple[np.ndarray, np.ndarray]:
     seen = np.packbits(~np.isnan(np.fmax.reduce(values[:, : task.features], axis=(0, 1))))
     receipt = io.BytesIO()
     np.savez(receipt, stamp=task.stamp, moments=moments, seen=seen)
-    files.write(store, task.receipt, receipt.getvalue())
+    keys.write(store, task.receipt, receipt.getvalue())
     return moments, seen
 
 

@@ -1,4 +1,4 @@
-"""From a command's arguments to checked settings."""
+"""From a command's arguments to a tree of settings, and from settings to YAML."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from data_prep import files
 from data_prep.errors import UserError, require
-from fen_dist import files
-from fen_dist.config.checking import check, suggestion, takes_only_text
+from data_prep.locations import without_secrets
+from fen_dist.config.checking import suggestion, takes_only_text
 from fen_dist.config.keys import keys
 from fen_dist.config.presets import presets
 from fen_dist.config.settings import Settings
@@ -22,17 +23,15 @@ from fen_dist.config.settings import Settings
 Tree = dict[str, Any]
 
 
-def load_settings(arguments: Sequence[str], base: Tree | None = None) -> Settings:
-    """Merge `base`, then presets and files from left to right, then the `key=value` overrides."""
-    return check(merge(arguments, base))
+def merge(arguments: Sequence[str]) -> Tree:
+    """Return what presets and files set, from left to right, and then the `key=value` overrides.
 
-
-def merge(arguments: Sequence[str], base: Tree | None = None) -> Tree:
-    """Return just what the arguments set. `${...}` is never resolved, so no secret gets in."""
+    `${...}` is never resolved, so no secret gets in.
+    """
     overrides = [x for x in arguments if "=" in x and not Path(x).is_file()]
     layers = [read_tree(_locate(x)) for x in arguments if x not in overrides]
     layers += [_override(text) for text in overrides]
-    merged = dict(base or {})
+    merged: Tree = {}
     for layer in layers:
         merged = overlay(merged, layer)
     return merged
@@ -71,15 +70,6 @@ def read_tree(url: str) -> Tree:
 
 def to_yaml(settings: Settings) -> str:
     """Every setting, without the passwords and signatures that URLs may hold."""
-    from data_prep.sources import public
-
-    def without_secrets(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: without_secrets(x) for key, x in value.items()}
-        if isinstance(value, list | tuple):
-            return [without_secrets(x) for x in value]
-        return public(value) if isinstance(value, str) else value
-
     tree = without_secrets(asdict(settings))
     if tree["data"]["source"] != settings.data.source:
         tree["data"]["source"] = None  # It cannot be read without them; the store stands for it.

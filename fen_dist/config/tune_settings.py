@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from data_prep.errors import require
+from data_prep.errors import require, require_positive
 
 MOST_TRIALS = 10_000
 
@@ -37,9 +37,7 @@ class TuneSettings:
     """Seed of the search. All trials train with `train.seed`."""
 
     def __post_init__(self) -> None:
-        for key in ("trials", "max_time", "grace", "concurrent"):
-            value = getattr(self, key)
-            require(value is None or value > 0, f"tune.{key} must be above 0, not {value}.")
+        require_positive(self, "tune", "trials", "max_time", "grace", "concurrent")
         require(
             (self.trials or 0) <= MOST_TRIALS,
             f"tune.trials={self.trials} is more than the limit of {MOST_TRIALS:,}.",

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
+from data_prep.lock import exclusive
 from fen_dist.config.settings import Settings
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.locations import in_ray_job
-from fen_dist.runs.lock import exclusive
 from fen_dist.runs.plan import make_plan, prepare_level
 from fen_dist.runs.signals import stop_requests
 from fen_dist.training.ranks import Ranks

@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from ray import tune
 
+from data_prep import files
 from data_prep.errors import UserError, require
-from fen_dist import files
+from data_prep.lock import exclusive
 from fen_dist.distributed.capacity import Workers
 from fen_dist.runs.hardware import Hardware
-from fen_dist.runs.lock import exclusive
 from fen_dist.runs.plan import make_plan
 from fen_dist.sweeps.ledger import NOT_COMPARED, standing
 from fen_dist.sweeps.sweep import Sweep

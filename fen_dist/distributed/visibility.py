@@ -5,9 +5,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from data_prep import files
 from data_prep.errors import UserError, require
 from data_prep.store.reading import open_level
-from fen_dist import files
 from fen_dist.runs.plan import Plan
 from fen_dist.training.ranks import Ranks
 

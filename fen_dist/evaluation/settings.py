@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from data_prep.errors import require
+from data_prep.errors import require_positive
+from data_prep.settings import check_nodes
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,6 @@ class EvaluateSettings:
     table goes to `run.dir`, by default the folder that holds the first run."""
 
     def __post_init__(self) -> None:
-        for key in ("horizon", "windows"):
-            value = getattr(self, key)
-            require(value is None or value > 0, f"evaluate.{key} must be above 0, not {value}.")
+        require_positive(self, "evaluate", "horizon", "windows")
         for nodes in self.nodes:
-            require(
-                0 < nodes <= 1 if isinstance(nodes, float) else nodes >= 2,
-                f"evaluate.nodes holds {nodes}. Give counts from 2, or shares in (0, 1].",
-            )
+            check_nodes("evaluate.nodes", nodes)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from data_prep.errors import require
+from data_prep.meshing.geometry import neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Geometry:
             offsets=tensor((corners - centres[:, None]).T),
             hat_gradients=tensor(hats.transpose(1, 2, 0)),
             normals=tensor(normals[:, cells.T]),
-            faces_out=tensor(_unshared_faces(cells), torch.bool),
+            faces_out=tensor(neighbours(cells).T < 0, torch.bool),
         )
 
     @classmethod
@@ -136,13 +137,3 @@ class Geometry:
 def spacing(volume: Tensor, space: int) -> Tensor:
     """The side of the grid whose simplices have this volume."""
     return (volume * math.factorial(space)) ** (1 / space)
-
-
-def _unshared_faces(cells: np.ndarray) -> np.ndarray:
-    faces = np.concatenate([np.delete(cells, k, axis=1) for k in range(cells.shape[1])])
-    faces.sort(axis=1)
-    order = np.lexsort(faces.T)
-    differs = np.abs(np.diff(faces[order], axis=0, prepend=-1, append=-1)).sum(axis=1) > 0
-    unshared = np.empty(len(faces), bool)
-    unshared[order] = differs[:-1] & differs[1:]
-    return unshared.reshape(cells.shape[::-1])

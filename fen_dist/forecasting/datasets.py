@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from data_prep import ugrid
 from data_prep.domain import Axis, Domain
 from data_prep.records import Mesh, Schema
 from fen_dist.forecasting.dynamics import Dynamics
@@ -87,15 +88,13 @@ def _located(domain: Domain, start: float, schema: Schema) -> tuple[xr.Dataset, 
     if domain.cells is None:
         return dataset, {}
 
-    element = ("edge", "face", "volume")[len(domain.axes) - 1]
-    role = f"{element}_node_connectivity"
-    dataset.coords[CELLS] = (element, "vertex"), domain.cells, {"cf_role": role, "start_index": 0}
-    dataset.coords[TOPOLOGY] = (), np.int32(0), {
-        "cf_role": "mesh_topology",
-        "topology_dimension": len(domain.axes),
-        "node_coordinates": " ".join(domain.names),
-        role: CELLS,
-    }  # fmt: skip
+    dim = len(domain.axes)
+    dataset.coords[CELLS] = (
+        (ugrid.element(dim), "vertex"),
+        domain.cells,
+        ugrid.cells_attributes(dim),
+    )
+    dataset.coords[TOPOLOGY] = (), np.int32(0), ugrid.topology_attributes(domain.names, CELLS)
     dataset.attrs["Conventions"] += " UGRID-1.0"
     return dataset, {"mesh": TOPOLOGY, "location": "node"}
 

@@ -13,8 +13,8 @@ import fsspec
 import numpy as np
 import xarray as xr
 
+from data_prep import files
 from data_prep.errors import require
-from fen_dist import files
 from fen_dist.forecasting.datasets import CELLS, PERIOD, REFERENCE_TIME, SOURCE, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
 from fen_dist.spreadsheet import as_text

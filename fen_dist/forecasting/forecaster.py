@@ -16,6 +16,7 @@ import xarray as xr
 from data_prep.domain import Domain
 from data_prep.errors import require
 from data_prep.records import Level, Schema
+from data_prep.settings import check_nodes
 from fen_dist.forecasting import times as clock
 from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset
 from fen_dist.forecasting.divergence import attempt
@@ -25,7 +26,7 @@ from fen_dist.forecasting.interpolation import Interpolation
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.forecasting.origin import Origin, choose
 from fen_dist.forecasting.places import given_places
-from fen_dist.forecasting.settings import check_nodes, check_span
+from fen_dist.forecasting.settings import check_span
 from fen_dist.models.base import Model
 from fen_dist.solver.integrate import SolverFailure
 
@@ -113,7 +114,7 @@ class Forecaster:
     def _origin(
         self, data: Any, name: int | str | None, start: Any, nodes: float | None
     ) -> Iterator[Origin]:
-        check_nodes(nodes)
+        check_nodes("forecast.nodes", nodes)
         if isinstance(data, Level):
             require(nodes is None, "A level has its own mesh. Open another level, or omit nodes.")
             yield Origin.in_store(self.saved, data, name, start)

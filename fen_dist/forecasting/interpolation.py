@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from data_prep.meshing.geometry import Barycentric
 from data_prep.records import Mesh
 
 CELLS_AT_ONCE = 4096
@@ -38,9 +39,7 @@ class Interpolation:
             near = tree.query_ball_point(centres, 1.001 * reach, return_sorted=False)
             cell = np.arange(len(cells)).repeat([len(found) for found in near])
             point = finite[np.fromiter(chain.from_iterable(near), np.int64, len(cell))]
-            inverse = np.linalg.inv(corners[:, 1:] - corners[:, :1])
-            hats = np.einsum("ps,psv->pv", points[point] - corners[cell, 0], inverse[cell])
-            hats = np.column_stack([1 - hats.sum(axis=1), hats])
+            hats = Barycentric(mesh.points, cells).weights(cell, points[point]).T
             inside = hats.min(axis=1) >= -SLACK
             nodes[point[inside]], weights[point[inside]] = cells[cell[inside]], hats[inside]
         if extend:

@@ -11,9 +11,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from data_prep import files
 from data_prep.errors import UserError, require
 from data_prep.records import Mesh, Schema
-from fen_dist import files
 from fen_dist.models.base import Model
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from data_prep.errors import require
+from data_prep.settings import check_nodes
 
 FORMATS = (".nc", ".zarr", ".csv", ".pvd")
 
@@ -42,16 +43,9 @@ class ForecastSettings:
             f"forecast.output={self.output} must end in one of {', '.join(FORMATS)}.",
         )
         check_span(self.steps, self.times)
-        check_nodes(self.nodes)
+        check_nodes("forecast.nodes", self.nodes)
 
 
 def check_span(steps: int | None, times: object) -> None:
     require(steps is None or times is None, "Set forecast.steps or forecast.times, not both.")
     require(steps is None or steps > 0, f"forecast.steps must be above 0, not {steps}.")
-
-
-def check_nodes(nodes: float | None) -> None:
-    require(
-        nodes is None or (0 < nodes <= 1 if isinstance(nodes, float) else nodes >= 2),
-        f"forecast.nodes={nodes} must be a count from 2, or a share in (0, 1].",
-    )

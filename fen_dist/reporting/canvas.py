@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 WIDTH, DPI = 11.2, 100
+MOST_FEATURES = 6
+"""Further variables are in the tables, and in no picture."""
 STYLE: Any = {
     # Users' names are text, also with a dollar sign in them.
     "text.parse_math": False,

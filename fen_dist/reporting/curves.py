@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from fen_dist.reporting.canvas import figure, png, with_units
+from fen_dist.reporting.canvas import MOST_FEATURES, figure, png, with_units
 from fen_dist.reporting.scores import Scores, by_forecaster
-
-MOST_FEATURES = 6
 
 
 def learning_curves(history: Sequence[Mapping[str, Any]]) -> bytes:

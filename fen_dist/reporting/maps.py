@@ -10,12 +10,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from fen_dist.evaluation.showcase import Showcase
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.models.base import Model
-from fen_dist.reporting.canvas import WIDTH, encode, figure, png, with_units
+from fen_dist.reporting.canvas import MOST_FEATURES, WIDTH, encode, figure, png, with_units
 from fen_dist.reporting.views import Limits, Map, view_of
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
-MOST_FEATURES = 6
 MOST_FRAMES = 13
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bar
 
+from fen_dist.reporting.scores import number
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
 
@@ -43,7 +44,7 @@ class ProgressLines(Callback):
         log.info(
             "Epoch %d  loss %s  val MAE %.4g  %.0f evaluations  %.1f s  %s",
             record["epoch"],
-            _number(record["train_loss"]),
+            number(record["train_loss"]),
             record["val_mae"],
             record["nfe"],
             record["seconds"],
@@ -74,8 +75,4 @@ class ProgressBar(ProgressLines):
 
 
 def _describe(event: StepEvent) -> str:
-    return f"Epoch {event.epoch}/{event.epochs}  loss {_number(event.loss)}"
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4g}"
+    return f"Epoch {event.epoch}/{event.epochs}  loss {number(event.loss)}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import logging
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,8 +13,9 @@ from typing import Any
 import psutil
 import torch
 
+from data_prep import files
 from data_prep.errors import UserError, require
-from fen_dist import files
+from data_prep.locations import without_secrets
 from fen_dist.reporting.settings import WandbSettings
 from fen_dist.training.events import Callback
 from fen_dist.training.state import Progress
@@ -55,7 +55,7 @@ class WandbLog(Callback):
         self.run: Any = None
 
     def open(
-        self, settings: WandbSettings, run_id: str, folder: Path, config: Mapping[str, Any]
+        self, settings: WandbSettings, run_id: str, folder: Path, config: dict[str, Any]
     ) -> None:
         """Begin or continue the run `run_id`, whose files go to `folder`/wandb."""
         require_key(settings)
@@ -72,7 +72,7 @@ class WandbLog(Callback):
                 group=settings.group,
                 name=settings.name,
                 job_type="train",
-                config=_without_credentials(config),
+                config=without_secrets(config),
                 reinit="create_new",
                 settings=wandb.Settings(
                     silent=True,
@@ -187,14 +187,3 @@ def _flat(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         elif value is not None:
             flat[f"{prefix}{key}"] = value
     return flat
-
-
-def _without_credentials(value: Any) -> Any:
-    """Drop the user, the password and the query, which may be a signature, from every URL."""
-    if isinstance(value, Mapping):
-        return {key: _without_credentials(x) for key, x in value.items()}
-    if isinstance(value, list):
-        return [_without_credentials(x) for x in value]
-    if isinstance(value, str) and "://" in value:
-        return re.sub(r"(?<=://)[^/]*@|\?.*", "", value)
-    return value

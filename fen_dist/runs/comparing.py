@@ -1,15 +1,13 @@
 """Several runs in one table. Runs that differ only in their seed share a row."""
 
-import csv
-import io
 import logging
 from collections.abc import Sequence
 from typing import Any
 
 import fsspec
 
+from data_prep import files
 from data_prep.errors import require
-from fen_dist import files
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.page import Section, Table, render_page
 from fen_dist.reporting.scores import comparison_tables, experiments
@@ -18,7 +16,7 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.locations import absolute
 from fen_dist.runs.resuming import identity
 from fen_dist.runs.trained import Request
-from fen_dist.spreadsheet import as_text
+from fen_dist.spreadsheet import to_csv
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +50,10 @@ def compare_runs(request: Request, runs: list[RunFolder], output: RunFolder) -> 
         for scores in experiments(evaluation):
             errors = {f"{name}_mae": scores[f"{name}_mae"] for name in scores["references"]}
             keys = ("nodes", "horizon", "windows", "mae", "nfe", "diverged")
-            names = {"run": as_text(run.url), "group": as_text(label)}
+            names = {"run": run.url, "group": label}
             lines.append(names | {key: scores[key] for key in keys} | errors)
 
-    sheet = io.StringIO()
-    writer = csv.DictWriter(sheet, list(lines[0]))
-    writer.writeheader()
-    writer.writerows(lines)
-    files.write(output / "comparison.csv", sheet.getvalue())
+    files.write(output / "comparison.csv", to_csv(lines))
     tables = comparison_tables(groups)
     summary = f"{len(runs)} runs, scored on the same windows of the {evaluation['split']} split."
     page = render_page("Comparison", summary, [Section("Scores", tables)])

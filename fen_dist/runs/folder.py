@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from fen_dist import files
+from data_prep import files
 from fen_dist.config.checking import check
 from fen_dist.config.merge import read_tree, to_yaml
 from fen_dist.config.settings import Settings

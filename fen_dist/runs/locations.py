@@ -1,7 +1,5 @@
 """Where the data, the store and the run are: defaults, and paths that every worker can follow."""
 
-import hashlib
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -11,7 +9,10 @@ from typing import Any
 
 import fsspec
 
+from data_prep import locations
+from data_prep.digest import digest
 from data_prep.errors import UserError, require
+from data_prep.settings import DEMO
 from fen_dist.config.checking import check
 from fen_dist.config.keys import flatten
 from fen_dist.config.merge import merge
@@ -51,22 +52,32 @@ def locate(settings: Settings) -> Settings:
         store = absolute("data.store", data.store)
     else:
         store = (
-            f"{folder}/data.zarr"
-            if folder
-            else f"{home}/stores/{name}-{short_digest(reading)}.zarr"
+            f"{folder}/data.zarr" if folder else f"{home}/stores/{name}-{digest(reading)[:6]}.zarr"
         )
     if not folder:
-        digest = short_digest([reading, [values[key] for key in MESH_KEYS], identity(settings)])
-        folder = f"{home}/{name}-{settings.model.name}-{digest}"
+        own = digest(reading, [values[key] for key in MESH_KEYS], identity(settings))
+        folder = f"{home}/{name}-{settings.model.name}-{own[:6]}"
     parent = settings.train.init_from and absolute(
         "train.init_from", settings.train.init_from, output=False
     )
     return replace(
         settings,
-        data=replace(data, store=store),
+        data=replace(
+            data,
+            store=store,
+            source=_anywhere(data.source),
+            station_table=_anywhere(data.station_table),
+        ),
         train=replace(settings.train, init_from=parent),
         run=RunSettings(folder),
     )
+
+
+def _anywhere(source: Any) -> Any:
+    """Raw files' names that hold in any directory, as those in `config.yaml` and `best.yaml` must."""
+    if isinstance(source, list):
+        return [_anywhere(entry) for entry in source]
+    return source if source in (None, DEMO) else locations.absolute(source)
 
 
 def absolute(key: str, location: str, *, output: bool = True) -> str:
@@ -77,7 +88,7 @@ def absolute(key: str, location: str, *, output: bool = True) -> str:
         except (ValueError, ImportError) as error:
             raise UserError(f"{key}={location} cannot be reached: {error}") from None
         return location.rstrip("/")
-    path = Path(location.removeprefix("file://")).expanduser().resolve()
+    path = Path(locations.absolute(location)).resolve()
     require(
         not (output and _in_uploaded_copy(path)),
         f"{key}={location} lies in the job's temporary copy of --working-dir, and would be lost "
@@ -88,7 +99,3 @@ def absolute(key: str, location: str, *, output: bool = True) -> str:
 
 def _in_uploaded_copy(path: Path) -> bool:
     return in_ray_job() and "working_dir_files" in path.parts
-
-
-def short_digest(values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:6]

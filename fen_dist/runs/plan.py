@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data_prep import pipeline
+from data_prep import files, pipeline
 from data_prep.errors import require
 from data_prep.records import SPLITS, Level
-from fen_dist import files
 from fen_dist.config.settings import Settings
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.models.registry import check_imports

@@ -4,8 +4,8 @@ import hashlib
 import logging
 from typing import Any
 
+from data_prep import files
 from data_prep.store.reading import open_level
-from fen_dist import files
 from fen_dist.evaluation.showcase import Showcase
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.reporting.run_page import run_page

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from fen_dist import files
+from data_prep import files
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.wandb_log import WandbLog
 from fen_dist.runs.plan import Plan

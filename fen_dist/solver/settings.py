@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from data_prep.errors import require
+from data_prep.errors import require, require_positive
 
 ADAPTIVE = ("dopri5", "dopri8", "bosh3", "adaptive_heun", "fehlberg2")
 
@@ -43,9 +43,16 @@ class SolverSettings:
     GPU (not yet verified on one). Implies `recompute`."""
 
     def __post_init__(self) -> None:
-        for key in ("rtol", "atol", "step_size", "eval_tolerance", "max_evaluations", "memory_gb"):
-            value = getattr(self, key)
-            require(value is None or value > 0, f"solver.{key} must be above 0, not {value}.")
+        require_positive(
+            self,
+            "solver",
+            "rtol",
+            "atol",
+            "step_size",
+            "eval_tolerance",
+            "max_evaluations",
+            "memory_gb",
+        )
         for key in ("rtol", "atol", "eval_tolerance"):
             value = getattr(self, key)
             require(value is None or value < 1, f"solver.{key} must be below 1, not {value}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from fen_dist import files
+from data_prep import files
 from fen_dist.config.merge import to_yaml
 from fen_dist.config.settings import RunSettings, Settings
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel

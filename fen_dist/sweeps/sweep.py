@@ -8,12 +8,12 @@ from itertools import count, product, takewhile
 from pkgutil import resolve_name
 from typing import Any
 
+from data_prep import files
 from data_prep.errors import require
 from data_prep.pipeline import choose_level
 from data_prep.records import SPLITS, Level
 from data_prep.store.manifest import read_manifest
 from data_prep.store.reading import open_level
-from fen_dist import files
 from fen_dist.config.keys import flatten
 from fen_dist.config.settings import RunSettings, Settings
 from fen_dist.config.tune_settings import MOST_TRIALS, TuneSettings

@@ -1,11 +1,9 @@
 """A sweep's trials as rows: exact for `trials.csv`, rounded for people."""
 
-import csv
-import io
 import json
 from typing import Any
 
-from fen_dist.spreadsheet import as_text
+from fen_dist.spreadsheet import to_csv
 from fen_dist.sweeps.ranking import Ranking
 from fen_dist.sweeps.space import Point, by_key
 from fen_dist.sweeps.sweep import Sweep
@@ -24,15 +22,11 @@ def trials_csv(sweep: Sweep, ranking: Ranking) -> str:
             **dict(zip(SCORES, _scores(trial, ranking), strict=True)),
             "epochs": len(trial.history),
             "seconds": trial.seconds,
-            "cause": as_text(trial.cause),
+            "cause": trial.cause,
         }
         for trial in ranking.trials
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    return to_csv(rows)
 
 
 def overview(
@@ -94,7 +88,7 @@ def _scores(trial: Trial, ranking: Ranking) -> list[Any]:
 
 
 def _cell(value: Any) -> str:
-    return as_text(value) if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _rounded(value: Any) -> str:

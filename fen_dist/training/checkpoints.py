@@ -11,8 +11,8 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
+from data_prep import files
 from data_prep.errors import UserError, require
-from fen_dist import files
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from data_prep.errors import require
+from data_prep.errors import require, require_positive
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,13 @@ class TrainSettings:
     """Prefetch into pinned memory and copy to the GPU asynchronously (not yet verified on one)."""
 
     def __post_init__(self) -> None:
-        for key in (
+        require_positive(
+            self,
+            "train",
             *("epochs", "horizon", "first_horizon", "batch_size", "micro_batch_cells"),
             *("windows_per_epoch", "val_windows", "max_time", "lr", "clip", "patience"),
             *("checkpoint_seconds", "max_skipped", "worker_cpus"),
-        ):
-            value = getattr(self, key)
-            require(value is None or value > 0, f"train.{key} must be above 0, not {value}.")
+        )
         require(self.wait_for_nodes >= 0, "train.wait_for_nodes must not be negative.")
         require(0 <= self.seed < 2**32, f"train.seed must be from 0 to 2^32 - 1, not {self.seed}.")
         for name, weight in self.feature_weights.items():

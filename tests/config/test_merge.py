@@ -7,8 +7,9 @@ import pytest
 from data_prep.errors import UserError
 from fen_dist.config.help import settings_page
 from fen_dist.config.keys import explanations, keys, sections
-from fen_dist.config.merge import load_settings, to_yaml
+from fen_dist.config.merge import to_yaml
 from fen_dist.config.presets import presets
+from tests.tiny import load_settings
 
 ROOT = Path(__file__).parents[2]
 

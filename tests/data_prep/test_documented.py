@@ -14,10 +14,10 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from fen_dist import prepare, train
-from fen_dist.config.merge import load_settings
 from tests.data_prep import test_simulations as simulations
 from tests.data_prep import test_stations as stations
 from tests.data_prep.samples import TINY_RUN, build, coordinates, only, saved, sea
+from tests.tiny import load_settings
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 

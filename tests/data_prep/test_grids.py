@@ -228,7 +228,9 @@ def test_each_calendar_gives_its_own_dates(convert, units, calendar, step, last)
     level = convert(sea().assign_coords(time=time))
     times = only(level).times
     assert level.schema.format_time(times[-1]) == last
-    np.testing.assert_array_equal(level.schema.from_dates(level.schema.to_dates(times)), times)
+    np.testing.assert_array_equal(
+        list(map(level.schema.parse_time, level.schema.to_dates(times))), times
+    )
 
 
 @pytest.mark.parametrize("calendar", calendars.YEAR)

@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 import data_prep
 from data_prep.blocks import Block
 from data_prep.errors import UserError
-from data_prep.raw import open_raw, open_site
+from data_prep.raw import open_raw
 from data_prep.records import Schema
 from data_prep.store import levels, reading, source
 from data_prep.store.manifest import Manifest
 from data_prep.store.reading import open_level
+from data_prep.store.sites import Site
 from data_prep.summary import describe
 from tests.data_prep.samples import assert_same, build, contents, coordinates, only, saved, sea
 
@@ -305,4 +306,7 @@ def test_new_files_are_read_the_way_a_schema_says(store, tmp_path):
         np.testing.assert_array_equal(own.forcing[1:].ravel(), sea(30).v[26].values.ravel())
         assert np.isnan(own.values[1:]).all()
         assert np.isnan(own.static).all()
-        assert own.domain.key == open_site(str(store), "data").domain.key
+        assert (
+            own.domain.key
+            == Site.read(str(store), next((store / "sites").glob("*/")).name).domain.key
+        )

@@ -16,10 +16,9 @@ import pytest
 import yaml
 from ray.runtime_env import RuntimeEnv
 
-from fen_dist.config.merge import load_settings
 from fen_dist.train import main
 from tests.processes import wait_until
-from tests.tiny import history
+from tests.tiny import history, load_settings
 
 CLUSTER = Path(__file__).resolve().parents[2] / "cluster"
 

@@ -3,9 +3,8 @@ import uuid
 
 import pytest
 
+from data_prep import files, lock
 from data_prep.errors import UserError
-from fen_dist import files
-from fen_dist.runs import lock
 from fen_dist.train import main
 
 

@@ -12,7 +12,6 @@ import pytest
 
 from data_prep.store.reading import open_level
 from fen_dist import train
-from fen_dist.config.merge import load_settings
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.training.ranks import Ranks
 from fen_dist.training.scoring import score
@@ -21,7 +20,7 @@ from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 from tests.processes import wait_until
 from tests.sweeps.reading import assert_same_history, leet, lines, logged, sessions, trials
-from tests.tiny import history, metrics, weights
+from tests.tiny import history, load_settings, metrics, weights
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 

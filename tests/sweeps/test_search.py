@@ -3,11 +3,11 @@ import statistics
 
 import pytest
 
-from fen_dist.config.merge import load_settings
 from fen_dist.sweeps.ranking import Ranking
 from fen_dist.sweeps.search import next_point
 from fen_dist.sweeps.space import Range
 from fen_dist.sweeps.trial import Trial
+from tests.tiny import load_settings
 
 
 def loss(record):

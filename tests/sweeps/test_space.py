@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from fen_dist.config.merge import load_settings
 from fen_dist.models.settings import MODELS
 from fen_dist.sweeps.default_space import default_space
 from fen_dist.sweeps.space import Range, at_point, read_space
 from fen_dist.tune import main
+from tests.tiny import load_settings
 
 
 def space_of(*arguments):

@@ -1,3 +1,4 @@
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -117,9 +118,10 @@ def test_training_outlives_the_wandb_service_and_the_next_run_is_logged(offline,
 
 
 def test_urls_are_logged_without_their_credentials(tmp_path):
-    source = ["https://me:p@ss@example.org/a.nc?signature=abc", "s3://bucket/b.nc", "c?.nc"]
+    source = ["https://me:p@ss@example.org/a.nc?signature=abc", "s3://bucket/b?.nc", "c?.nc"]
     tracker = WandbLog()
     tracker.open(WandbSettings(), "id", tmp_path, {"data": {"source": source}})
     tracker.close(failed=False)
     config = leet("summary", sessions(tmp_path)[0])["config"]
-    assert config["data"]["source"] == ["https://example.org/a.nc", *source[1:]]
+    first, *others = config["data"]["source"]
+    assert re.fullmatch(r"https://example\.org/a\.nc#[0-9a-f]{16}", first) and others == source[1:]

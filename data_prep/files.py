@@ -43,8 +43,8 @@ def remove(url: str) -> None:
         filesystem.rm_file(path)
 
 
-def write(url: str, content: bytes | str) -> None:
-    """Replace the file at `url`. Even after a power cut, it has the old content or the new."""
+def write(url: str, content: bytes | str, *, flush: bool = True) -> None:
+    """Replace the file in one go. With `flush`, not even a power cut leaves half of it."""
     filesystem, path = fsspec.url_to_fs(url)
     content = content.encode() if isinstance(content, str) else content
     if url.partition("://")[0] in OBJECT_STORES:
@@ -54,7 +54,7 @@ def write(url: str, content: bytes | str) -> None:
     partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
     try:
         filesystem.makedirs(folder, exist_ok=True)
-        if isinstance(filesystem, LocalFileSystem):
+        if flush and isinstance(filesystem, LocalFileSystem):
             _write_to_disk(Path(partial), Path(path), content)
         else:
             filesystem.pipe_file(partial, content)

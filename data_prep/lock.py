@@ -1,4 +1,4 @@
-"""One run at a time in a folder."""
+"""One writer at a time in a folder, on a disk or on object storage."""
 
 import _thread
 import logging
@@ -7,14 +7,14 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import fsspec
 from filelock import FileLock, Timeout
 
-from data_prep.errors import UserError
-from fen_dist import files
+from data_prep import files
+from data_prep.errors import UserError, require
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +22,28 @@ SECONDS_BETWEEN_RENEWALS = 4.0
 RENEWALS_MISSED_BY_THE_DEAD = 8
 
 
-def exclusive(folder: str) -> AbstractContextManager[None]:
-    """Hold `folder`. A killed process does not keep it."""
-    return _lease(folder) if "://" in folder else _file_lock(Path(folder))
+class _Held(Exception):
+    """Another process has the folder."""
 
 
-def _in_use(folder: object) -> UserError:
-    return UserError(
-        f"Another run is using {folder}. Wait for it to end, or choose another run.dir."
-    )
+@contextmanager
+def exclusive(folder: str, key: str = "run.dir", *, wait: bool = False) -> Iterator[None]:
+    """Hold `folder`, which the setting `key` names. A killed process does not keep it."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(_lease(folder) if "://" in folder else _file_lock(Path(folder)))
+                break
+            except _Held:
+                require(
+                    wait,
+                    f"Another run is using {folder}. Wait for it to end, or choose another {key}.",
+                )
+                log.debug("Waiting for another process that writes to %s", folder)
+                time.sleep(0.2)
+            except Exception as error:  # Each storage library has errors of its own.
+                raise UserError(f"{key}={folder} cannot be written to: {error}") from None
+        yield
 
 
 @contextmanager
@@ -41,9 +54,7 @@ def _file_lock(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
-        raise _in_use(folder) from None
-    except OSError as error:
-        raise UserError(f"run.dir={folder} cannot be written to: {error}") from None
+        raise _Held from None
     try:
         yield
     finally:
@@ -65,8 +76,6 @@ def _lease(folder: str) -> Iterator[None]:
         filesystem.pipe_file(path, holder.encode(), mode="create")
     except FileExistsError:
         _take_over(folder, holder)
-    except Exception as error:  # Each storage library has its own errors for credentials and hosts.
-        raise UserError(f"run.dir={folder} cannot be written to: {error}") from None
 
     done = threading.Event()
     renewer = threading.Thread(target=_renew, args=(url, holder, done), daemon=True)
@@ -84,17 +93,17 @@ def _take_over(folder: str, holder: str) -> None:
     url = f"{folder}/.lock"
     found = _content(url)
     for _ in range(RENEWALS_MISSED_BY_THE_DEAD):
-        log.info("%s is locked; watching whether that run is still alive.", folder)
+        log.debug("%s is locked; watching whether its holder is still alive", folder)
         time.sleep(SECONDS_BETWEEN_RENEWALS)
         if not (now := _content(url)):
             break
         if now != found:
-            raise _in_use(folder)
+            raise _Held
     # Of several that found the lease dead, the last to write has it.
     files.write(url, holder)
     time.sleep(SECONDS_BETWEEN_RENEWALS / 2)
     if _content(url) != holder:
-        raise _in_use(folder)
+        raise _Held
 
 
 def _renew(url: str, holder: str, done: threading.Event) -> None:

@@ -1,0 +1,41 @@
+"""Plain files inside a store. Whatever goes wrong with them names the store."""
+
+from contextlib import AbstractContextManager
+
+from data_prep import files
+from data_prep.locations import reaching
+from data_prep.lock import exclusive
+
+
+def is_local(store: str) -> bool:
+    return "://" not in store
+
+
+def read(store: str, key: str) -> bytes | None:
+    with reaching(store):
+        try:
+            return files.read(f"{store}/{key}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+
+def write(store: str, key: str, content: bytes) -> None:
+    with reaching(store):
+        files.write(f"{store}/{key}", content, flush=False)  # Zarr flushes no chunk either.
+
+
+def remove(store: str, key: str = "") -> None:
+    with reaching(store) as fs:
+        path = f"{store}/{key}".rstrip("/")
+        if fs.exists(path):
+            fs.rm(path, recursive=True)
+
+
+def contents(store: str, key: str = "") -> list[str]:
+    with reaching(store):
+        return files.names(f"{store}/{key}".rstrip("/"))
+
+
+def locked(store: str) -> AbstractContextManager[None]:
+    """Let one writer at a time into a store; the others wait."""
+    return exclusive(store, "data.store", wait=True)
