@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/python -m fen_dist.train
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4
 
 test-all: $(INSTALLED)
 	$(BIN)/pytest

@@ -19,7 +19,7 @@ from data_prep.settings import DataSettings
 from fen_dist import evaluate, train
 from fen_dist.fem.assembly import node_sum
 from fen_dist.fem.geometry import Geometry
-from fen_dist.reporting.console import print_log_messages
+from fen_dist.reporting.console import Printer, send_log_to
 
 # The run's name, its label, and the settings that it adds to the defaults.
 MODELS = [
@@ -113,7 +113,7 @@ def parse_options(description=__doc__):
     parser.add_argument("--agulhas", help="the folder of daily GlobCurrent files")
     parser.add_argument("--runs", type=Path, default="runs/results", help="where runs are kept")
     parser.add_argument("--seconds", type=float, default=120, help="CPU seconds of each training")
-    print_log_messages()
+    send_log_to(Printer())
     torch.set_num_threads(1)
     return parser.parse_args()
 

@@ -36,7 +36,7 @@ def create(
     workers: Workers,
 ) -> None:
     """Write a store with one level, unless another process has done so meanwhile."""
-    workers.status = "Putting the files in order"
+    log.debug("Putting the files in order")
     assembly = assemble(scan.pieces, data)
     times = {series.name: series.times for series in assembly.series}
     cuts = splits.divide(data.split, times, assembly.schema)

@@ -22,7 +22,7 @@ def is_web(url: str) -> bool:
 
 
 def public(url: str) -> str:
-    """Return a URL as a file may record it: with no password or token, and its query as a digest."""
+    """Return a URL as a file may record it: with no credentials, and its query as a digest."""
     if "://" not in url:
         return url
     # Elsewhere than on the web, a name before "@" is part of the place, and "?" may be a glob's.

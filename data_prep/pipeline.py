@@ -59,7 +59,7 @@ def prepare(
         if recipe.name not in manifest.levels:
             with keys.locked(store):
                 _add_level(store, recipe, workers)
-        workers.status = "Opening the store"
+        log.debug("Opening the store")
         return open_level(store, recipe.name)
 
 

@@ -55,9 +55,7 @@ def open_raw(source: str | list[str] | xr.Dataset, schema: Schema) -> Iterator[l
             data = replace(data, source=source)
             files = sources.find(replace(data, reader="auto"))
             pieces = scanning.scan(files, replace(data, reader="auto"), workers).pieces
-        workers.status = "Reading the files"
         series = assemble(pieces, data, schema, lenient=True).series
-        workers.quiet()
         yield [_trajectory(own, schema) for own in series]
 
 

@@ -1,8 +1,6 @@
 """Run the tasks of a job in this process or on a Dask cluster, and say how far they are."""
 
 import logging
-import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -18,7 +16,6 @@ Result = TypeVar("Result")
 LARGE_BYTES = 500_000_000
 """Below this, the job ends sooner in one process than a cluster takes to pay off."""
 _MAX_LOCAL_WORKERS = 4
-_REPORT_SECONDS = 8
 
 
 class Workers(ExitStack):
@@ -27,23 +24,8 @@ class Workers(ExitStack):
     def __init__(self, settings: DaskSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.status = "Preparing the data"
         self.large = False
         self._client: Any = None
-        self._done = threading.Event()
-
-    def __enter__(self) -> "Workers":
-        def report() -> None:
-            while not self._done.wait(_REPORT_SECONDS):
-                log.info("%s", self.status)
-
-        threading.Thread(target=report, daemon=True).start()
-        self.callback(self.quiet)
-        return self
-
-    def quiet(self) -> None:
-        """Stop saying how far the job is."""
-        self._done.set()
 
     def expect(self, size: int) -> None:
         """Note that the job handles at least this many bytes."""
@@ -58,17 +40,19 @@ class Workers(ExitStack):
         here: bool = False,
     ) -> Iterator[Result]:
         """Yield the results in order. Few tasks are in flight at once, which bounds the memory."""
-        self.status = what
+        log.debug("%s", what)
         client = None if here or not items else self._connect()
         results = map(task, items) if client is None else _submit(client, task, items)
         for done, result in enumerate(results, start=1):
-            self.status = f"{what}: {done:,} of {len(items):,}"
+            log.debug("%s: %d of %d", what, done, len(items))
             yield result
 
     def _connect(self) -> Any:
         address, count = self.settings.address, self.settings.workers
-        if count is None:
-            count = min(_cores(), _MAX_LOCAL_WORKERS) if self.large and _cores() > 1 else 0
+        if count is None and self.large:
+            from dask.system import CPU_COUNT
+
+            count = min(CPU_COUNT, _MAX_LOCAL_WORKERS) * (CPU_COUNT > 1)
         if self._client is not None or not (address or count):
             return self._client
         from distributed import Client, LocalCluster
@@ -90,10 +74,6 @@ class Workers(ExitStack):
             raise UserError(f"No Dask scheduler answers at dask.address={address}.") from error
         log.info("Working on the Dask cluster at %s", self._client.scheduler.address)
         return self._client
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _submit(client: Any, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

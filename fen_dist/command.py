@@ -1,12 +1,14 @@
 """What all commands share: `--help`, plain messages and the exit status."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from data_prep.errors import UserError
 from fen_dist.config.help import help_text
-from fen_dist.reporting.console import print_log_messages
+from fen_dist.reporting.console import printing_the_log
 from fen_dist.training.events import TrainingFailed, TrainingInterrupted
 
 
@@ -18,14 +20,19 @@ def run_command(
     arguments: Sequence[str] | None,
 ) -> int:
     """Return 0 on success, 2 for a user's mistake, 1 for a failed run and 130 for a stopped one."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. Going through torch's objects for cycles, while they are imported
+        # and again at the exit, would take up to two seconds. No tensor of ours is in a cycle.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if {"-h", "--help"} & set(arguments):
         with suppress(BrokenPipeError):  # As in `--help | head`.
             print(help_text(name, description, sections), flush=True)
         return 0
-    print_log_messages()
     try:
-        action(arguments)
+        with printing_the_log():
+            action(arguments)
     except UserError as error:
         return _report(f"Error: {error}", 2)
     except (TrainingFailed, OSError) as error:

@@ -10,7 +10,6 @@ Examples:
       forecast.times=[0.5,1,2002-11-09] forecast.at=source forecast.output=out.zarr
 """
 
-import gc
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -70,6 +69,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    # Most of a forecast's time goes into imports, which the collector would keep interrupting.
-    gc.set_threshold(100_000)
     sys.exit(main())

@@ -10,13 +10,10 @@ from typing import Literal
 import ray
 
 from data_prep.errors import require
-from fen_dist.runs.hardware import Hardware
+from fen_dist.runs.hardware import MOST_CPUS, Hardware
 from fen_dist.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
-
-MOST_CPUS = 8
-"""For one worker by default, so that a few workers do not take the whole of a large cluster."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +127,8 @@ def hardware_of(device: str, patience: float = 0.0) -> Hardware:
     # One call to a process, so that its CUDA context does not stay on the GPU.
     answer = ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1)(_gpu_hardware).remote()
     deadline = time.monotonic() + patience
-    while not ray.wait([answer], timeout=8)[0]:
-        log.info("Waiting for a free GPU.")
+    while not ray.wait([answer], timeout=5)[0]:
+        log.debug("Waiting for a free GPU.")
         require(
             time.monotonic() < deadline or Capacity.of_cluster().gpus,
             f"No node with a GPU joined the Ray cluster within train.wait_for_nodes={patience:g} "

@@ -9,7 +9,7 @@ from data_prep.lock import exclusive
 from fen_dist.config.settings import Settings
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
-from fen_dist.runs.hardware import Hardware
+from fen_dist.runs.hardware import Hardware, default_threads
 from fen_dist.runs.locations import in_ray_job
 from fen_dist.runs.plan import make_plan, prepare_level
 from fen_dist.runs.signals import stop_requests
@@ -30,6 +30,7 @@ def launch(settings: Settings) -> dict[str, Any]:
 
 def _train_here(settings: Settings) -> dict[str, Any]:
     hardware = Hardware.here(settings.train.device)
+    torch.set_num_threads(settings.train.worker_cpus or default_threads())
     settings = replace(settings, train=replace(settings.train, workers=0))
     plan = make_plan(settings, prepare_level(settings), hardware)
     with stop_requests() as stop:

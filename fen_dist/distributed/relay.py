@@ -16,6 +16,7 @@ from typing import Any
 
 import ray
 
+from fen_dist.reporting.console import send_log_to
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
 
@@ -84,10 +85,7 @@ def sending(mailbox: Any, stop: threading.Event) -> Iterator[Sender]:
     """In a worker: send this package's log, and the yielded callback's events, to `mailbox`."""
     sender, done = Sender(), threading.Event()
     sender.outbox.put(("started", ()))
-    for package in ("fen_dist", "data_prep"):
-        logger = logging.getLogger(package)
-        logger.setLevel(logging.INFO)
-        logger.handlers, logger.propagate = [sender], False
+    send_log_to(sender)
 
     def exchange() -> None:
         messages = [sender.outbox.get() for _ in range(sender.outbox.qsize())]

@@ -17,7 +17,7 @@ from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupt
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_NOTICES = 9
+SECONDS_BETWEEN_CHECKS = 5
 SECONDS_FOR_A_REPLACEMENT = 900
 """How long a run waits for a lost node that it cannot do without."""
 SECONDS_TO_WIND_UP = 60
@@ -38,7 +38,7 @@ class Watch:
         self.mailbox, self.workers, self.patience = mailbox, workers, wait_for_nodes
         self.running = False
         self.controller: Any = None
-        self.noticed = self.fitted = time.monotonic()
+        self.checked = self.fitted = time.monotonic()
 
     def follow(
         self, outcome: Future[Any], callbacks: Sequence[Callback], stop: threading.Event
@@ -52,10 +52,10 @@ class Watch:
                 if done:
                     return outcome.result()
                 if self.running:
-                    self.noticed = self.fitted = time.monotonic()
+                    self.checked = self.fitted = time.monotonic()
                 elif stop.is_set():
                     raise TrainingInterrupted("Stopped. The same command resumes the run.")
-                elif time.monotonic() - self.noticed > SECONDS_BETWEEN_NOTICES:
+                elif time.monotonic() - self.checked > SECONDS_BETWEEN_CHECKS:
                     self._explain_wait()
         except BaseException as error:
             self._wind_up(outcome, gently=self.running and not isinstance(error, KeyboardInterrupt))
@@ -88,15 +88,15 @@ class Watch:
 
     def _explain_wait(self) -> None:
         capacity, workers = Capacity.of_cluster(), self.workers
-        self.noticed = time.monotonic()
+        self.checked = time.monotonic()
         if capacity.slots(workers.cpus, workers.gpus) >= workers.least:
-            self.fitted = self.noticed
-            log.info("Waiting for Ray to start %s.", workers)
-        elif self.noticed - self.fitted < self.patience:
-            log.info("Waiting for nodes for %s; the cluster has %s.", workers, capacity)
+            self.fitted = self.checked
+            log.debug("Waiting for Ray to start %s.", workers)
+        elif self.checked - self.fitted < self.patience:
+            log.debug("Waiting for nodes for %s; the cluster has %s.", workers, capacity)
         else:
             raise TrainingFailed(
-                f"For {self.noticed - self.fitted:.0f} seconds the cluster, which has {capacity}, "
+                f"For {self.checked - self.fitted:.0f} seconds the cluster, which has {capacity}, "
                 f"had no room for {workers}. Add nodes, or set train.workers=[min,max] to go on "
                 "with fewer. The same command resumes the run."
             )

@@ -16,6 +16,8 @@ class Site:
     mesh: Geometry
     length: Tensor
     """(cell,): the length in which velocities, fluxes and gradients are of order one."""
+    velocity_unit: float | None
+    """`model.velocity_unit`"""
     closed: Tensor
     """(space, vertex, cell): `Geometry.convergence`, with no flux through the boundary."""
     convergence: Tensor

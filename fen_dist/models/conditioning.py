@@ -72,6 +72,7 @@ class Conditioning:
         return Site(
             mesh=mesh,
             length=1.2 * wanted * (3 * thickness / own).clamp(max=1),
+            velocity_unit=self.settings.velocity_unit,
             closed=mesh.convergence(open_boundary=False),
             convergence=mesh.convergence(open_boundary=self.settings.boundary == "open"),
             node_mean=mesh.gather(inputs.node_mean),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from data_prep.errors import require
+from data_prep.errors import require, require_positive
 
 _PAPER = {
     "depth": 4,
@@ -38,7 +38,10 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
         "fen_dist.models.baselines.ct_mpnn:CTMPNN",
         {"width": 60, "depth": 3, "context": 1},
     ),
-    "gwn": ("fen_dist.models.baselines.gwn:GraphWaveNet", {"width": 32, "depth": 8, "context": 12}),
+    "gwn": (
+        "fen_dist.models.baselines.gwn:GraphWaveNet",
+        {"width": 32, "depth": 8, "context": 12, "horizon": None},
+    ),
     "pa_dgn": ("fen_dist.models.baselines.pa_dgn:PADGN", {"width": 64, "depth": 2, "context": 5}),
 }
 
@@ -87,6 +90,9 @@ class ModelSettings:
     resolution: float | None = None
     """The node spacing that the model is made for, in scaled coordinates; on finer meshes its
     memory is smoothed to that. Default: the training mesh's."""
+    velocity_unit: float | None = None
+    """The velocity of `transport` for a network's output of one, in scaled lengths a time unit.
+    Default: 0.3 node spacings; with `train.units=data`, 1 as in the paper."""
     horizon: int | None = None
     """`gwn` only: the steps that it forecasts at once. Default: `train.horizon`."""
     position: bool = True
@@ -118,8 +124,15 @@ class ModelSettings:
             f"model.period must be above 0, not {self.period}.",
         )
         require(0 <= (self.memory_stages or 0) <= 32, "model.memory_stages must be from 0 to 32.")
-        require(self.resolution is None or self.resolution > 0, "model.resolution must be above 0.")
-        for key in ("terms", "cell_inputs", "conditioning", "memory_stages", "shared_network"):
+        require_positive(self, "model", "resolution", "velocity_unit")
+        for key in (
+            "terms",
+            "cell_inputs",
+            "conditioning",
+            "memory_stages",
+            "shared_network",
+            "horizon",
+        ):
             require(
                 getattr(self, key) is None or key in MODELS[self.name][1],
                 f"model.name={self.name} has no model.{key}.",

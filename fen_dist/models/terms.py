@@ -30,6 +30,10 @@ def transport_rate(velocity: Tensor, cells: Cells) -> Tensor:
     return -(velocity * cells.gradient).sum(dim=1, keepdim=True)
 
 
+def transport_velocity(outputs: Tensor, cells: Cells) -> Tensor:
+    return outputs * unit if (unit := cells.site.velocity_unit) else outputs
+
+
 def source_rate(outputs: Tensor, _: Cells | Site) -> Tensor:
     """One rate for the whole cell."""
     return GAIN * outputs
@@ -106,7 +110,11 @@ class MemoryTerm:
 
 STATE_TERMS = {
     "free_form": StateTerm(lambda space: space + 1, free_form_rate),
-    "transport": StateTerm(lambda space: space, transport_rate, velocity=lambda v, cells: v),
+    "transport": StateTerm(
+        lambda space: space,
+        lambda outputs, cells: transport_rate(transport_velocity(outputs, cells), cells),
+        transport_velocity,
+    ),
     "source": StateTerm(lambda space: 1, source_rate),
     "advection": StateTerm(lambda space: space, advection_rate, advection_velocity),
     "diffusion": StateTerm(lambda space: 1, diffusion_rate),

@@ -1,18 +1,63 @@
-"""Where the package's log messages go."""
+"""Where the package's log messages go.
+
+Notices and warnings are printed at once. A debug message says what is going on now: the last one is
+printed only when the command has been silent for a while.
+"""
 
 import logging
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from traceback import walk_stack
+
+LONGEST_SILENCE = 8.0
 
 
-class _Printer(logging.Handler):
+class Printer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.began = self.heard = time.monotonic()
+        self.doing = ""
+
     def emit(self, record: logging.LogRecord) -> None:
-        # `print` looks up sys.stdout each time, so lines appear above a live progress bar.
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage().rstrip(), flush=True)
+        text = record.getMessage().rstrip()
+        if record.levelno < logging.INFO and text:
+            self.doing = text
+            return
+        # An empty message says that something else, such as a progress bar, shows signs of life.
+        self.heard, self.doing = time.monotonic(), ""
+        if text:
+            # `print` looks up sys.stdout each time, so lines appear above a live progress bar.
+            print("Warning: " * (record.levelno >= logging.WARNING) + text, flush=True)
+
+    def break_silences(self, done: threading.Event) -> None:
+        while not done.wait(self.heard + LONGEST_SILENCE - time.monotonic()):
+            if (now := time.monotonic()) - self.heard >= LONGEST_SILENCE:
+                self.heard = now
+                if not _in_a_debugger():
+                    print(f"[{now - self.began:.0f} s] {self.doing or 'Working'}", flush=True)
 
 
-def print_log_messages() -> None:
-    """Print this package's notices as plain lines, once each."""
+def send_log_to(handler: logging.Handler) -> None:
     for package in ("fen_dist", "data_prep"):
         logger = logging.getLogger(package)
-        logger.setLevel(logging.INFO)
-        logger.handlers, logger.propagate = [_Printer()], False
+        logger.setLevel(logging.DEBUG)
+        logger.handlers, logger.propagate = [handler], False
+
+
+@contextmanager
+def printing_the_log() -> Iterator[None]:
+    printer, done = Printer(), threading.Event()
+    send_log_to(printer)
+    threading.Thread(target=printer.break_silences, args=(done,), daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _in_a_debugger() -> bool:
+    main = sys._current_frames()[threading.main_thread().ident or 0]
+    return any(frame.f_trace for frame, _ in walk_stack(main))

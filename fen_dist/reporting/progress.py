@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
@@ -14,8 +13,6 @@ from fen_dist.training.state import Progress
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LINES = 8
-
 
 def progress_display(*, bar: bool = True) -> Callback:
     return ProgressBar() if bar and sys.stdout.isatty() else ProgressLines()
@@ -23,16 +20,13 @@ def progress_display(*, bar: bool = True) -> Callback:
 
 class ProgressLines(Callback):
     def on_start(self, progress: Progress) -> None:
-        self.last_line = time.monotonic()
         if progress.step:
             log.info(
                 "Resuming after %d epoch(s) and %d step(s).", progress.epoch, progress.sums.steps
             )
 
     def on_step(self, event: StepEvent) -> None:
-        if time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
-            log.info("%s  step %d/%d", _describe(event), event.step, event.steps)
-            self.last_line = time.monotonic()
+        log.debug("%s  step %d/%d", _describe(event), event.step, event.steps)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         notes = ["best"] * (progress.best_epoch == record["epoch"])
@@ -50,7 +44,6 @@ class ProgressLines(Callback):
             record["seconds"],
             ", ".join(notes),
         )
-        self.last_line = time.monotonic()
 
 
 class ProgressBar(ProgressLines):
@@ -64,6 +57,7 @@ class ProgressBar(ProgressLines):
             self.task, description=_describe(event), completed=event.step, total=event.steps
         )
         self.bar.start()
+        log.debug("")
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         self.bar.stop()

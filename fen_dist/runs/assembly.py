@@ -1,23 +1,32 @@
-"""A run's first model and its scaling."""
+"""A run's first model: its settings, its scaling and its weights."""
+
+from dataclasses import replace
 
 import torch
 
-from data_prep.errors import UserError
+from data_prep import files
+from data_prep.errors import UserError, require
+from data_prep.meshing.geometry import volumes
 from data_prep.records import Level
 from fen_dist.config.settings import Settings
-from fen_dist.fem.geometry import Geometry, spacing
+from fen_dist.fem.geometry import spacing
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.models.base import Model
 from fen_dist.models.registry import build_model
+from fen_dist.models.settings import MODELS, ModelSettings
+from fen_dist.models.terms import GAIN
 from fen_dist.scaling import Scaling
 
+PARENT = "parent.safetensors"
+"""A run's own copy of `train.init_from`, which may be trained on, moved or deleted afterwards."""
 
-def _parent(settings: Settings, level: Level) -> SavedModel | None:
+
+def load_parent(settings: Settings) -> SavedModel | None:
     if not settings.train.init_from:
         return None
-    parent = SavedModel.load(settings.train.init_from, settings.model.terms or ())
-    parent.check_fits(level.schema, "this data")
-    return parent
+    copy = f"{settings.run.dir}/{PARENT}"
+    url = copy if files.exists(copy) else settings.train.init_from
+    return SavedModel.load(url, settings.model.terms or ())
 
 
 def _fitted_scaling(settings: Settings, level: Level) -> Scaling:
@@ -30,20 +39,54 @@ def _fitted_scaling(settings: Settings, level: Level) -> Scaling:
     )
 
 
-def training_resolution(settings: Settings, level: Level) -> float | None:
-    """The node spacing of the first training mesh, or the one that `train.init_from` learned on."""
-    if parent := _parent(settings, level):
-        return parent.model.settings.resolution
+def resolve_model(settings: Settings, level: Level, recorded: Settings | None) -> ModelSettings:
+    """Fill in the model's settings that follow from the data. `train.horizon` must be set."""
+    model, parent = settings.model.resolved(), load_parent(settings)
+    trained_on = {t.mesh for t in level.trajectories if t.splits["train"]}
+    if any(t.mesh not in trained_on for t in level.trajectories):
+        # A lone trajectory's node means give away its future, and new meshes have none.
+        model = replace(model, node_statistics=False)
+    if model.terms:
+        # Weights that have been trained keep the lengths that they were trained with.
+        if earlier := recorded.model if recorded else parent and parent.model.settings:
+            resolution, unit = earlier.resolution, earlier.velocity_unit
+        else:
+            resolution = model.resolution or _node_spacing(settings, level)
+            # In the paper's unit, the domain's radius, one of Adam's steps changes the velocity by
+            # many cells a frame. Forecasts then blow up wherever the flow enters the mesh.
+            scaled = settings.train.units == "standard" and "transport" in model.terms
+            unit = float(f"{GAIN * resolution:.5g}") if scaled else None
+        model = replace(
+            model,
+            resolution=model.resolution or resolution,
+            velocity_unit=model.velocity_unit or unit,
+        )
+    if "horizon" in MODELS[model.name][1]:
+        model = replace(model, horizon=model.horizon or settings.train.horizon)
+    if isinstance(model.period, str):
+        require(
+            level.schema.year,
+            f"model.period={model.period} needs dated data. Give the period as a number, in the "
+            "data's time unit.",
+        )
+        model = replace(model, period=level.schema.year if model.period == "year" else 1.0)
+    return model
+
+
+def _node_spacing(settings: Settings, level: Level) -> float:
+    """Of the first training mesh, in scaled coordinates."""
     mesh = next(t.mesh for t in level.trajectories if t.splits["train"])
     points = mesh.points / _fitted_scaling(settings, level).radius
-    geometry = Geometry.from_mesh(points, mesh.cells, dtype=torch.float64)
+    volume = volumes(points, mesh.cells).mean()
     # Rounded, so that the last digits of another machine's arithmetic make no other run of it.
-    return float(f"{spacing(geometry.mass.sum() / geometry.n_cells, points.shape[1]):.5g}")
+    return float(f"{spacing(torch.tensor(volume), points.shape[1]):.5g}")
 
 
 def new_model(settings: Settings, level: Level) -> tuple[Model, Scaling]:
     """The same on every rank: from the seed, or from `train.init_from`."""
-    train, parent = settings.train, _parent(settings, level)
+    train, parent = settings.train, load_parent(settings)
+    if parent:
+        parent.check_fits(level.schema, "this data")
     scaling = parent.scaling if parent else _fitted_scaling(settings, level)
     torch.manual_seed(train.seed)
     model = build_model(scaling.shape, settings.model, settings.solver)

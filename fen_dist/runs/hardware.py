@@ -10,6 +10,16 @@ import torch
 
 from data_prep.errors import require
 
+MOST_CPUS = 8
+"""For one process by default, so that a few do not take the whole of a large machine or cluster."""
+
+
+def default_threads() -> int:
+    """Torch's own count ignores a container's CPU quota; threads then wait for each other."""
+    from dask.system import CPU_COUNT
+
+    return int(min(torch.get_num_threads(), CPU_COUNT, MOST_CPUS))
+
 
 @dataclass(frozen=True)
 class Hardware:

@@ -74,7 +74,7 @@ def locate(settings: Settings) -> Settings:
 
 
 def _anywhere(source: Any) -> Any:
-    """Raw files' names that hold in any directory, as those in `config.yaml` and `best.yaml` must."""
+    """Make raw files' names absolute, so that `config.yaml` works from any directory."""
     if isinstance(source, list):
         return [_anywhere(entry) for entry in source]
     return source if source in (None, DEMO) else locations.absolute(source)

@@ -11,10 +11,9 @@ from data_prep import files, pipeline
 from data_prep.errors import require
 from data_prep.records import SPLITS, Level
 from fen_dist.config.settings import Settings
-from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.models.baselines.discrete import STEP_TOLERANCE
 from fen_dist.models.registry import check_imports
-from fen_dist.models.settings import ModelSettings
-from fen_dist.runs.assembly import new_model, training_resolution
+from fen_dist.runs.assembly import PARENT, load_parent, new_model, resolve_model
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.resuming import check_same_run, with_recorded_choices
@@ -44,13 +43,14 @@ class Plan:
         """Begin or continue the run's folder."""
         self.folder.write_json("data.json", {"level": self.level, "fingerprint": self.fingerprint})
         self.folder.write_settings(self.settings)
+        if not files.exists(self.folder / PARENT) and (parent := load_parent(self.settings)):
+            parent.save(self.folder / PARENT)
 
 
 def prepare_level(settings: Settings) -> Level:
     """Build the store and the level if they are missing, once all else is known to be in order."""
     check_imports(settings.model)
-    if settings.train.init_from:
-        SavedModel.load(settings.train.init_from, settings.model.terms or ())
+    load_parent(settings)
     return pipeline.prepare(
         settings.data, settings.dask, min_frames=(settings.train.horizon or 1) + 1
     )
@@ -83,7 +83,6 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     cells = windows["train"].cells
     settings = replace(
         settings,
-        model=_resolved_model(settings, level, horizon),
         solver=replace(
             solver,
             eval_tolerance=solver.evaluation_tolerance,
@@ -98,6 +97,7 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
             micro_batch_cells=train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
         ),
     )
+    settings = replace(settings, model=resolve_model(settings, level, recorded))
     _check_against_data(settings, level)
     if recorded:
         check_same_run(settings, recorded, finished=files.exists(folder / "metrics.json"))
@@ -124,26 +124,6 @@ def _default_batch(per_epoch: int, cells: np.ndarray, hardware: Hardware, worker
     return min(per_epoch, workers * max(1, min(busy, per_epoch // (64 * workers))))
 
 
-def _resolved_model(settings: Settings, level: Level, horizon: int) -> ModelSettings:
-    model = settings.model.resolved()
-    trained_on = {t.mesh for t in level.trajectories if t.splits["train"]}
-    if any(t.mesh not in trained_on for t in level.trajectories):
-        # A lone trajectory's node means give away its future, and new meshes have none.
-        model = replace(model, node_statistics=False)
-    if model.terms and not model.resolution:
-        model = replace(model, resolution=training_resolution(settings, level))
-    if model.name == "gwn":
-        model = replace(model, horizon=model.horizon or horizon)
-    if isinstance(model.period, str):
-        require(
-            level.schema.year,
-            f"model.period={model.period} needs dated data. Give the period as a number, in the "
-            "data's time unit.",
-        )
-        model = replace(model, period=level.schema.year if model.period == "year" else 1.0)
-    return model
-
-
 def _check_against_data(settings: Settings, level: Level) -> None:
     variables, weights = level.schema.variables, settings.train.feature_weights
     unknown = [name for name in weights if name not in variables]
@@ -157,7 +137,7 @@ def _check_against_data(settings: Settings, level: Level) -> None:
     if model.needs_even_steps:
         steps = np.concatenate([np.diff(t.times) for t in level.trajectories])
         require(
-            np.allclose(steps, level.statistics.time_step, rtol=0.11),
+            np.allclose(steps, level.statistics.time_step, rtol=STEP_TOLERANCE),
             f"model.name={settings.model.name} steps from frame to frame and needs even steps, "
             f"but these range from {steps.min():g} to {steps.max():g}. Use a continuous model.",
         )

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM as a request to stop at the next step."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ def stop_requests() -> Iterator[threading.Event]:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()
+        # `print` is not safe in a signal handler.
+        os.write(2, b"\nStopping once the work so far is saved. Signal again to stop at once.\n")
 
     previous = {
         number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)

@@ -41,8 +41,10 @@ class Request:
 
     def load(self, url: str) -> SavedModel:
         """Read the model. Only the arguments can name terms, never a file in the run's folder."""
+        import torch
+
         from fen_dist.forecasting.model_file import SavedModel
-        from fen_dist.runs.hardware import Hardware
+        from fen_dist.runs.hardware import Hardware, default_threads
 
         saved = SavedModel.load(url, self.settings.model.terms or ())
         model = saved.model
@@ -56,6 +58,7 @@ class Request:
         solver = self.given.get("solver", {})
         changes = {k: solver[k] for k in ("eval_tolerance", "max_evaluations") if solver.get(k)}
         model.solver = replace(model.solver, **changes)
+        torch.set_num_threads(self.settings.train.worker_cpus or default_threads())
         model.to(Hardware.here(self.settings.train.device).device)
         return saved
 

@@ -16,7 +16,7 @@ from fen_dist.sweeps.trial import Status, Trial
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LINES = 8
+SECONDS_BETWEEN_RECORDS = 8
 HOPELESS = 5
 """If the first so many trials all fail, and not by diverging, the fault is not in their points."""
 WORST = 1e30
@@ -35,8 +35,8 @@ class Ledger:
         self.start_clock()
 
     def start_clock(self) -> None:
-        self.last_line = time.monotonic()
-        self.began = self.last_line - self.sweep.seconds_spent()
+        self.recorded = time.monotonic()
+        self.began = self.recorded - self.sweep.seconds_spent()
 
     @property
     def exhausted(self) -> bool:
@@ -75,16 +75,20 @@ class Ledger:
         self._say(f"Trial {trial.number} {status}: {outcome}")
 
     def show_progress(self) -> None:
-        if time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
-            ended = sum(trial.status != "unfinished" for trial in self.trials)
-            doing = [f"trial {number} {what}" for number, what in self.running.items()]
-            doing[4:] = [f"{len(doing) - 4} more"] * (len(doing) > 4)
-            self._say(f"{time.monotonic() - self.began:.0f} s, {ended} ended; {', '.join(doing)}")
+        ended = sum(trial.status != "unfinished" for trial in self.trials)
+        doing = [f"trial {number} {what}" for number, what in self.running.items()]
+        doing[4:] = [f"{len(doing) - 4} more"] * (len(doing) > 4)
+        log.debug("%d trial(s) ended; %s", ended, ", ".join(doing))
+        if time.monotonic() - self.recorded > SECONDS_BETWEEN_RECORDS:
+            self._record_clock()
 
     def _say(self, line: str) -> None:
         log.info("%s", line)
-        self.last_line = time.monotonic()
-        self.sweep.record_seconds(self.last_line - self.began)
+        self._record_clock()
+
+    def _record_clock(self) -> None:
+        self.recorded = time.monotonic()
+        self.sweep.record_seconds(self.recorded - self.began)
 
 
 def standing(sweep: Sweep, point: Point, history: list[dict[str, Any]]) -> dict[str, float]:

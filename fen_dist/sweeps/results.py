@@ -80,7 +80,7 @@ def _crown(sweep: Sweep, winner: Trial) -> dict[str, Any]:
         log.info("Testing trial %d.", winner.number)
         on_cpu = sweep.settings.train.device == "cpu"
         device = torch.device(Hardware.here("cpu" if on_cpu else "auto").device)
-        saved = SavedModel.load(folder / FILE_NAME)
+        saved = SavedModel.load(folder / FILE_NAME, sweep.trial_settings(winner).model.terms or ())
         model = saved.model.to(device)
         loader = saved.loader()
         progress = Progress(

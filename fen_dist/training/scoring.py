@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,8 +23,6 @@ from fen_dist.windows.splits import Windows
 log = logging.getLogger(__name__)
 
 Forecaster = Callable[[Inputs], Forecast]
-
-SECONDS_BETWEEN_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,6 @@ def score(
 
     numbers = np.arange(ranks.rank, len(windows), ranks.size)
     mine = windows[numbers]
-    heard = time.monotonic()
     for solve in micro_batches(mine.cells, CELLS_IN_A_SOLVE[ranks.device.type]):
         starts = mine.starts[solve]
         examples = [loader.window(trajectories[n], frame, mine.horizon) for n, frame in starts]
@@ -59,11 +55,7 @@ def score(
             values, count = _forecast_all(forecaster, inputs, examples, loader)
             errors[name].add(values, inputs, targets, numbers[solve].tolist())
             counts[name] += count
-        if ranks.leads and time.monotonic() - heard > SECONDS_BETWEEN_LINES:
-            log.info(
-                "Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows)
-            )
-            heard = time.monotonic()
+        log.debug("Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows))
 
     scores = {}
     for name in forecasters:

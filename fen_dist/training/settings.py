@@ -20,8 +20,8 @@ class TrainSettings:
     """0 trains in this process; N, or [min,max] for elastic training, uses Ray Train. Default: Ray
     Train inside a Ray job or with several GPUs, otherwise 0."""
     worker_cpus: int | None = None
-    """CPUs that each Ray Train worker reserves, and threads that it uses. Default: an even share
-    of the free CPUs, up to 8."""
+    """Threads of this process, or CPUs and threads of each Ray Train worker. Default: an even
+    share of the CPUs that are on offer, up to 8."""
     wait_for_nodes: float = 0.0
     """Seconds that an autoscaler may take to add the nodes that `train.workers` needs. By default,
     more workers than fit on the present nodes are refused."""

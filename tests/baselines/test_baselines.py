@@ -45,7 +45,8 @@ def baseline(name, shape=SHAPE, solver=None, **settings):
     """A small model, moved away from its start as persistence."""
     torch.manual_seed(0)
     solver = solver or SolverSettings(method="rk4", eval_tolerance=1e-7)
-    model = build_model(shape, ModelSettings(name=name, width=4, horizon=2, **settings), solver)
+    settings |= {"horizon": 2} if name == "gwn" else {}
+    model = build_model(shape, ModelSettings(name=name, width=4, **settings), solver)
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     return model.double().eval()

@@ -43,7 +43,13 @@ def test_the_environment_is_never_expanded(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "url", ["ftp://me:hunter2@127.0.0.1/a.nc", "http://127.0.0.1/a.nc?s=hunter2"]
+    "url",
+    [
+        "ftp://me:hunter2@127.0.0.1/a.nc",
+        "http://127.0.0.1/a.nc?s=hunter2",
+        "http://hunter2@127.0.0.1/a.nc",
+        "az://data/a.nc?sig=hunter2",
+    ],
 )
 def test_the_secret_in_a_url_is_not_written_out(url):
     assert "hunter2" not in to_yaml(

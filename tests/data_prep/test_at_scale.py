@@ -10,7 +10,7 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 
-from data_prep import workers
+from data_prep import lock, workers
 from data_prep.errors import UserError
 from data_prep.settings import DaskSettings
 from data_prep.store import source
@@ -68,16 +68,16 @@ def test_a_mistake_found_by_a_worker_is_one_message(raw, tmp_path, capfd):
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_two_writers_at_once_leave_one_sound_store(raw, tmp_path):
+@pytest.mark.parametrize("storage", ["", "memory://"])
+def test_two_writers_at_once_leave_one_sound_store(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr(lock, "SECONDS_BETWEEN_RENEWALS", 0.5)
+    store = f"{storage}{tmp_path}/a.zarr"
     with ThreadPoolExecutor() as pool:
         # NetCDF is not for threads, so they read Zarr.
         sea(200).to_zarr(tmp_path / "raw.zarr", consolidated=False)
-        jobs = [
-            pool.submit(build, tmp_path / "raw.zarr", tmp_path / "a.zarr", nodes=n)
-            for n in (40, 60)
-        ]
+        jobs = [pool.submit(build, tmp_path / "raw.zarr", store, nodes=n) for n in (40, 60)]
     assert [len(only(job.result()).mesh.points) for job in jobs] == [40, 60]
-    assert all(f"levels/{n}/0" in describe(str(tmp_path / "a.zarr")) for n in (40, 60))
+    assert all(f"levels/{n}/0" in describe(store) for n in (40, 60))
 
 
 @pytest.fixture

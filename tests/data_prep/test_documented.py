@@ -1,6 +1,5 @@
 """The documented commands, against independent readings of the sources."""
 
-import importlib
 import re
 import shlex
 import tarfile
@@ -17,14 +16,8 @@ from fen_dist import prepare, train
 from tests.data_prep import test_simulations as simulations
 from tests.data_prep import test_stations as stations
 from tests.data_prep.samples import TINY_RUN, build, coordinates, only, saved, sea
+from tests.manual import DOCS, commands, examples, run
 from tests.tiny import load_settings
-
-DOCS = Path(__file__).resolve().parents[2] / "docs"
-
-
-def commands(page):
-    text = (DOCS / page).read_text().replace("\\\n", "")
-    return [shlex.split(line)[2:] for line in text.splitlines() if line.startswith("python -m")]
 
 
 def test_every_command_and_example_for_your_own_data_works(tmp_path, monkeypatch):
@@ -45,10 +38,11 @@ def test_every_command_and_example_for_your_own_data_works(tmp_path, monkeypatch
     simulations.write_series(tmp_path / "frames")
     simulations.write_pvd(Path("flow.pvd"), [(n, f"frames/flow_{n}.vtu") for n in range(12)])
 
-    for module, *arguments in commands("data.md"):
-        assert importlib.import_module(module).main(arguments) == 0, arguments
+    for command in commands("data.md"):
+        run(*command)
     page = (DOCS / "data.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(examples("data.md")[0], {})
+    exec(examples("store.md")[0].replace("1000", "all"), {"xarray": xr})
     for setting in re.findall(r"`('?data\.\w[\w.]*=[^`]*)`", page):
         load_settings(shlex.split(setting))
 

@@ -1,3 +1,4 @@
+import signal
 import threading
 import uuid
 
@@ -38,6 +39,7 @@ def test_the_lease_of_a_killed_run_is_taken_over(bucket):
 
 
 def test_a_run_that_lost_its_lease_stops_and_leaves_it_to_the_new_holder(bucket):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt), lock.exclusive(bucket):
         for _ in range(1000):
             files.write(f"{bucket}/.lock", "another run")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 
 import pytest
@@ -147,3 +148,15 @@ def test_init_from_names_the_settings_that_would_fit(tiny, unbroken, tmp_path, c
     assert main(arguments) == 2
     assert "Set model.width=8" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_resumes_after_its_parent_is_gone(tiny, unbroken, tmp_path):
+    parent = shutil.copytree(unbroken, tmp_path / "parent")
+    whole, broken = (
+        [*tiny, f"run.dir={tmp_path}/{name}", f"train.init_from={parent}"] for name in "ab"
+    )
+    assert main(whole) == 0
+    train(broken, (2, 2))
+    shutil.rmtree(parent)
+    assert main(broken) == 0
+    assert weights(tmp_path / "b") == weights(tmp_path / "a")

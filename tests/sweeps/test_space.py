@@ -53,7 +53,7 @@ def test_keys_that_share_a_name_get_the_same_value():
         ("train.seed={low: 0, high: 8, log: true}", "above 0"),
         ("solver.rtol={low: 0.1, high: 2}", "solver.rtol must be below 1"),
         ("solver.method=[rk4,rk9]", "solver.method=rk9 is not allowed"),
-        ("data.nodes=[0.5,1.5]", "must be a share"),
+        ("data.nodes=[0.5,1.5]", "or a share in (0, 1]"),
         ("data.nodes={low: 100, high: 200}", "needs a list, not a range"),
         ("data.frame_stride=[1,2]", "share one store"),
         ("solver.eval_tolerance=[0.1]", "how trials are scored"),

@@ -3,7 +3,6 @@
 import re
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,12 +12,15 @@ import xarray as xr
 import yaml
 
 import fen_dist
+from benchmarks.commands import inputs
 from data_prep import pipeline
 from data_prep.errors import UserError
 from data_prep.settings import DataSettings
+from fen_dist import tune
 from fen_dist.config.keys import keys
 from fen_dist.train import main
 from fen_dist.windows.arrays import inputs_from_arrays
+from tests.manual import examples
 from tests.meshes import square
 from tests.tiny import history, metrics, write_wave
 
@@ -149,8 +151,7 @@ def test_a_mistake_gives_one_message_and_writes_nothing(
 @pytest.fixture
 def reaction(tmp_path, monkeypatch):
     """The manual's example of a term of one's own, as an importable module."""
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
-    (code,) = re.findall(r"```python\n(# my_terms.py\n.*?)```", page, re.DOTALL)
+    code = examples("models.md")[0]
     (tmp_path / "my_terms.py").write_text(code)
     # As under `python -m`. Ray's workers import from the driver's working directory too.
     monkeypatch.chdir(tmp_path)
@@ -188,3 +189,20 @@ def test_a_users_term_trains_under_ray(reaction, tiny, ray_cluster, tmp_path):
         assert main([*tiny, reaction, *settings, "train.epochs=1"]) == 0
     alone, shared = (metrics(tmp_path / name)["val"]["mae"] for name in "02")
     assert shared == pytest.approx(alone, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_sweep_tests_a_winner_that_has_a_users_term(reaction, tiny, ray_cluster, tmp_path):
+    space = ["tune.space.train.lr=[0.01]", "train.epochs=1"]
+    assert tune.main([*tiny, reaction, *space, f"run.dir={tmp_path}/sweep"]) == 0
+    assert metrics(tmp_path / "sweep")["test"]["windows"] == 2
+
+
+@pytest.mark.slow
+def test_by_default_a_wave_that_enters_a_fine_mesh_does_not_blow_training_up(tmp_path):
+    inputs.sea(80, 3000, np.random.default_rng(5)).to_netcdf(tmp_path / "sea.nc")
+    places = [f"data.source={tmp_path}/sea.nc", f"run.dir={tmp_path}/run", "wandb.mode=disabled"]
+    assert main([*places, "train.epochs=1"]) == 0
+    (epoch,), scores = history(tmp_path / "run"), metrics(tmp_path / "run")["val"]
+    assert epoch["train_loss"] < 10 and not epoch["skipped_steps"]
+    assert scores["mae"] < scores["persistence_mae"] / 2
