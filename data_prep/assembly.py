@@ -131,7 +131,7 @@ def assemble(
             gathered=nodes[name].size,
             placement=_final_placement(name, nodes[name], final[name], schema, data),
             dtype="float64" if precise else "float32",
-            missing=tuple(mark for mark in data.missing if not isinstance(mark, str)),
+            missing=tuple(data.missing),
         )
         placed = {piece: place(piece.domain, nodes[name]) for piece in own}
         frames, static = _frames(empty, placed, columns), _static(empty, placed, static_columns)
@@ -186,6 +186,14 @@ def _final_placement(
 def _times(name: str, pieces: list[Piece], fields: list[str], stride: int) -> np.ndarray:
     holders = [p for p in pieces if p.fields.keys() & set(fields)]
     times = np.unique(np.concatenate([[], *(p.times for p in holders if p.times is not None)]))
+    if holders and all(piece.station_step for piece in holders):
+        apart = min(piece.station_step or 0 for piece in holders) / np.median(np.diff(times))
+        require(
+            apart <= limits.MAX_FRAMES_BETWEEN_REPORTS,
+            f"The stations of {holders[0].path} report at different moments: each has a value only "
+            f"every {apart:,.0f} frames, so no frame shows the field. Round the times to a step "
+            "that they share, such as the hour or the day.",
+        )
     times = times[::stride]
     limits.check(len(times), limits.MAX_FRAMES, f"frames in {name}", "Raise data.frame_stride.")
     return times

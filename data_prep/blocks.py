@@ -7,10 +7,8 @@ import numpy as np
 from data_prep import calendars
 from data_prep.alignment import Placement
 from data_prep.errors import UserError
+from data_prep.missing import masked
 from data_prep.readers.piece import Loader, reading
-
-_NETCDF_FILL = 9.969209968386869e36
-"""What NetCDF holds where nothing was written, whether or not an attribute says so."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Block:
     placement: Placement
     """From those to the trajectory's nodes."""
     dtype: str
-    missing: tuple[float, ...]
+    missing: tuple[float | str, ...]
 
     def cut(self, size: int) -> list["Block"]:
         """Return consecutive blocks of `size` frames."""
@@ -76,7 +74,7 @@ class Block:
             # With a file for each station, no file's work may grow with the number of the others.
             nodes, placement = part.placement.narrowed()
             for (name, column), array in zip(part.columns.items(), arrays, strict=True):
-                rows = placement(self._masked(array))
+                rows = placement(masked(array, self.missing, f"In {part.path}, {name}"))
                 rows = np.broadcast_to(rows, (len(part.frames), placement.size))
                 frames, rows = self._without_repeats(part, name, rows)
                 where = frames if isinstance(nodes, slice) else frames[:, None], column, nodes
@@ -102,14 +100,6 @@ class Block:
         for frame in frames[_differ(low, high).any(axis=1)][:1]:
             raise self._conflict(name, frame, part, part)
         return frames, low
-
-    def _masked(self, array: np.ndarray) -> np.ndarray:
-        array = array if array.dtype.kind == "f" else array.astype(np.float64)
-        if np.fmax.reduce(array, None) >= _NETCDF_FILL or np.fmin.reduce(array, None) == -np.inf:
-            array = np.where(np.isinf(array) | (array == _NETCDF_FILL), np.nan, array)
-        for mark in self.missing:
-            array = np.where(array == mark, np.nan, array)
-        return array
 
     def _conflict(self, name: str, frame: int, first: Part, second: Part) -> UserError:
         when = calendars.format_time(self.times[frame], self.calendar)

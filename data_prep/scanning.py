@@ -76,6 +76,11 @@ def _scan(kind: str, data: DataSettings, shown: dict[str, str]) -> list[Piece]:
         except UserError as error:  # name an archive's member, not its unpacked copy
             for path in paths:
                 error.args = (str(error).replace(path, shown[path]),)
+            if data.reader == "auto" and not readers.reader_of(paths[0]):
+                error.args = (
+                    f"{error} Its suffix is unknown, so it was taken for NetCDF: name its kind "
+                    "with data.reader or, if it is a workbook, save it as CSV.",
+                )
             raise
     return [replace(piece, path=shown[piece.path]) for piece in pieces]
 

@@ -12,10 +12,11 @@ Sampler = Literal["farthest", "kmedoids", "random"]
 
 DEMO = "demo"
 """The source that is simulated."""
+SPELLING_KEYS = ("missing", "date_format", "decimal", "encoding")
+"""New files may be written in another way than those that a model was trained on."""
 READING_KEYS = (
     "variables", "inputs", "select", "region", "frame_stride", "dt", "fixed", "land", "reader",
-    "coordinates", "geographic", "time", "trajectories", "station_column", "missing",
-    "date_format", "decimal", "encoding",
+    "coordinates", "geographic", "time", "trajectories", "station_column", *SPELLING_KEYS,
 )  # fmt: skip
 """The settings that turn raw files into values. They travel with a model."""
 STORE_KEYS = (*READING_KEYS, "split", "daily")
@@ -76,7 +77,8 @@ class DataSettings:
     station_table: str | None = None
     """Tables: a file with the stations' coordinates, if it is not among the sources."""
     missing: list[int | float | str] = field(default_factory=list)
-    """Further marks of a missing value, such as `[-999]` or, in tables, `[mq]`."""
+    """Further marks of a missing value, such as `[-999]` or, in tables, `[mq]`. A usual mark that
+    is not listed is refused, unless the list holds `none`."""
     date_format: str | None = None
     """Tables: how dates are written, such as `%d/%m/%Y`. Needed only where that is ambiguous."""
     decimal: Literal[".", ","] | None = None

@@ -33,7 +33,8 @@ def forecast(arguments: Sequence[str]) -> None:
     folder = None if wanted.model and not settings.run.dir else request.folder()
     default = folder / "forecast.nc" if folder else "forecast.nc"
     output = absolute("forecast.output", wanted.output or default)
-    for name in [source] if isinstance(source, str) else source or ():
+    sources = [source] if isinstance(source, str) else list(source or ())
+    for name in sources:
         require(
             absolute("forecast.source", name, output=False) != output,
             f"forecast.output={output} would replace its own source. Choose another name.",
@@ -44,7 +45,7 @@ def forecast(arguments: Sequence[str]) -> None:
     from fen_dist.solver.integrate import SolverFailure
 
     forecaster = Forecaster(request.load(wanted.model or str(folder and folder.url)))
-    data: Any = source
+    data: Any = [*sources, *filter(None, [settings.data.station_table])]
     if not source:
         stored = request.data(folder) if folder else settings.data
         data = request.level(stored, forecaster.saved, wanted.nodes)

@@ -35,8 +35,13 @@ class Observations:
     def piece(self, fields: dict[str, Field], time_name: str) -> Piece:
         return Piece(
             self.path, self.domain, fields, self.load, len(self.times), self.times, self.calendar,
-            time_name, repeats_static=True, in_memory=True,
+            time_name, repeats_static=True, in_memory=True, station_step=self._station_step(),
         )  # fmt: skip
+
+    def _station_step(self) -> float | None:
+        order = np.argsort(self.nodes, kind="stable")
+        steps = np.diff(self.times[self.frames[order]])[np.diff(self.nodes[order]) == 0]
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else None
 
     def load(self, names: list[str], frames: np.ndarray) -> list[np.ndarray]:
         return [

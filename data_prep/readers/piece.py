@@ -52,6 +52,8 @@ class Piece:
     repeats_static: bool = False
     """Whether the format saves a static field anew with every frame."""
     in_memory: bool = False
+    station_step: float | None = None
+    """The usual time between one station's values, where the stations have their own times."""
 
 
 def components(name: str, count: int, field: Field) -> dict[str, Field]:

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from data_prep import files
 from data_prep.errors import UserError, require
 from data_prep.locations import without_secrets
+from data_prep.readers import reader_of
 from fen_dist.config.checking import suggestion, takes_only_text
 from fen_dist.config.keys import keys
 from fen_dist.config.presets import presets
@@ -79,8 +80,14 @@ def to_yaml(settings: Settings) -> str:
 def _locate(name: str) -> str:
     if name in presets():
         return str(presets()[name])
+    path = Path(name).expanduser()
     require(
-        "://" in name or Path(name).expanduser().is_file(),
+        not path.is_dir() and not reader_of(name.partition("?")[0].rstrip("/")),
+        f"{name} is not a file of settings. Name raw files with data.source={name}, a store with "
+        "data.store, and a run with run.dir.",
+    )
+    require(
+        "://" in name or path.is_file(),
         f"{name} is not a preset, a file or a key=value override."
         f"{suggestion(name, [*presets(), *keys()])} The presets are: {', '.join(presets())}.",
     )

@@ -25,9 +25,37 @@ def export(dataset: xr.Dataset, url: str) -> None:
     url = str(url).rstrip("/")
     suffix = Path(url).suffix.lower()
     require(suffix in FORMATS, f"{url} must end in one of {', '.join(FORMATS)}.")
+    require(
+        _may_replace(url, suffix),
+        f"{url} exists and is not a forecast, so it stays. Choose another name for the output.",
+    )
     write = {".nc": _netcdf, ".zarr": _zarr, ".csv": _csv, ".pvd": _paraview}[suffix]
     with tempfile.TemporaryDirectory() as scratch:
         write(dataset, url, Path(scratch))
+
+
+def _may_replace(url: str, suffix: str) -> bool:
+    """Whether nothing is there, or only what `export` wrote."""
+    if suffix == ".zarr":
+        root = f"{url}/zarr.json"
+        if not files.exists(root):
+            return not files.names(url)
+        return bool(json.loads(files.read(root)).get("attributes", {}).get("source") == SOURCE)
+    if not files.exists(url):
+        return True
+    filesystem, path = fsspec.url_to_fs(url)
+    with filesystem.open(path) as file:
+        if suffix != ".nc":
+            head = file.read(2**20)
+            marks = f"{REFERENCE_TIME},{PERIOD}", f'version="0.1" {REFERENCE_TIME}='
+            return not head or any(mark.encode() in head for mark in marks)
+        import h5py
+
+        try:
+            with h5py.File(file) as netcdf:
+                return bool(netcdf.attrs.get("source") == SOURCE.encode())
+        except OSError:
+            return not filesystem.size(path)
 
 
 def _netcdf(dataset: xr.Dataset, url: str, scratch: Path) -> None:
@@ -36,13 +64,6 @@ def _netcdf(dataset: xr.Dataset, url: str, scratch: Path) -> None:
 
 
 def _zarr(dataset: xr.Dataset, url: str, scratch: Path) -> None:
-    root = f"{url}/zarr.json"
-    attributes = json.loads(files.read(root)).get("attributes", {}) if files.exists(root) else {}
-    ours = attributes.get("source") == SOURCE and attributes.get("Conventions")
-    require(
-        ours or not files.names(url),
-        f"{url} exists and is not a forecast, so it stays. Choose another forecast.output.",
-    )
     dataset = _with_legal_names(dataset)
     if STATION in dataset.coords:  # Zarr 3 specifies only strings of variable length.
         dataset.coords[STATION] = dataset[STATION].astype(object)
@@ -51,8 +72,8 @@ def _zarr(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     filesystem, path = fsspec.url_to_fs(url)
     if url.partition("://")[0] in files.OBJECT_STORES:
         # These cannot rename a folder. Without its root's metadata, a group does not open.
-        if ours:
-            files.remove(root)
+        if files.names(url):
+            files.remove(f"{url}/zarr.json")
             filesystem.rm(path, recursive=True)
         _copy(scratch, url)
         return

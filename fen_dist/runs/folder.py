@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from data_prep import files
+from data_prep.errors import require
 from fen_dist.config.checking import check
 from fen_dist.config.merge import read_tree, to_yaml
 from fen_dist.config.settings import Settings
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
+
+OUTPUTS = {
+    "config.yaml", "history.jsonl", "metrics.json", "model.safetensors", "report.html",
+    "checkpoints", "trials.csv", "best.yaml",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,16 @@ class RunFolder:
         """The recorded settings, or None if no run has begun here."""
         return (
             check(read_tree(self / "config.yaml")) if files.exists(self / "config.yaml") else None
+        )
+
+    def require_ours(self) -> None:
+        """Refuse a folder in which a run would replace files that no run wrote."""
+        found = set(files.names(self.url))
+        foreign = sorted(found & OUTPUTS) if "data.json" not in found else []
+        require(
+            not foreign,
+            f"run.dir={self.url} holds no run, but one would replace its {', '.join(foreign)}. "
+            "Choose another run.dir.",
         )
 
     def write_settings(self, settings: Settings) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,11 @@ from data_prep.errors import UserError, require
 from data_prep.settings import DEMO
 from fen_dist.config.checking import check
 from fen_dist.config.keys import flatten
-from fen_dist.config.merge import merge
+from fen_dist.config.merge import merge, overlay
 from fen_dist.config.presets import presets
 from fen_dist.config.settings import RunSettings, Settings
-from fen_dist.runs.resuming import identity
+from fen_dist.runs.folder import RunFolder
+from fen_dist.runs.resuming import MACHINE, identity
 
 MESH_KEYS = ("data.nodes", "data.sampler", "data.seed")
 
@@ -28,12 +29,29 @@ def in_ray_job() -> bool:
 
 
 def located_settings(arguments: Sequence[str]) -> Settings:
-    """The settings of a command that reads data, with absolute locations; by default the demo's."""
+    """The settings of a command that reads data, with absolute locations.
+
+    If the arguments name no data, they go on top of the run in `run.dir`, or else of the demo.
+    """
     tree = merge(arguments)
     settings = check(tree)
     if all(f"data.{key}" in MESH_KEYS for key in tree.get("data", {})):
-        settings = check(merge([str(presets()["demo"]), *arguments]))
+        settings = check(
+            overlay(_recorded(settings.run.dir) or merge([str(presets()["demo"])]), tree)
+        )
     return locate(settings)
+
+
+def _recorded(folder: str | None) -> dict[str, Any] | None:
+    """The settings of a run on the user's data, without what its machine decided."""
+    run = RunFolder(absolute("run.dir", folder)) if folder else None
+    recorded = run and run.settings()
+    if not recorded or recorded.data.source == DEMO:
+        return None
+    tree = asdict(recorded)
+    for section, _, name in (key.partition(".") for key in MACHINE):
+        del tree[section][name]
+    return tree
 
 
 def locate(settings: Settings) -> Settings:

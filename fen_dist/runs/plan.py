@@ -50,6 +50,7 @@ class Plan:
 def prepare_level(settings: Settings) -> Level:
     """Build the store and the level if they are missing, once all else is known to be in order."""
     check_imports(settings.model)
+    RunFolder(str(settings.run.dir)).require_ours()
     load_parent(settings)
     return pipeline.prepare(
         settings.data, settings.dask, min_frames=(settings.train.horizon or 1) + 1

@@ -10,11 +10,13 @@ from fen_dist.config.settings import Settings
 
 log = logging.getLogger(__name__)
 
-FREE = (
-    "train.epochs", "train.max_time", "train.patience", "train.max_skipped",
+MACHINE = (
     "train.workers", "train.worker_cpus", "train.wait_for_nodes", "train.device",
-    "train.checkpoint_seconds", "train.pin_memory", "train.micro_batch_cells",
-    "solver.max_evaluations", "solver.memory_gb", "solver.compile",
+    "train.micro_batch_cells", "solver.memory_gb",
+)  # fmt: skip
+FREE = (
+    *MACHINE, "train.epochs", "train.max_time", "train.patience", "train.max_skipped",
+    "train.checkpoint_seconds", "train.pin_memory", "solver.max_evaluations", "solver.compile",
     "model.tuned", "model.node_sum",
 )  # fmt: skip
 """These say how long a run goes on, or where and how it is computed."""

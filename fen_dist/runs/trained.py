@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import UserError, require
 from data_prep.records import Level
-from data_prep.settings import DataSettings
+from data_prep.settings import SPELLING_KEYS, DataSettings
 from fen_dist.config.checking import check
 from fen_dist.config.merge import merge
 from fen_dist.config.settings import Settings
@@ -60,7 +60,9 @@ class Request:
         model.solver = replace(model.solver, **changes)
         torch.set_num_threads(self.settings.train.worker_cpus or default_threads())
         model.to(Hardware.here(self.settings.train.device).device)
-        return saved
+        data = self.settings.data
+        spelling = {k: getattr(data, k) for k in SPELLING_KEYS if k in self.given.get("data", {})}
+        return replace(saved, schema=replace(saved.schema, reading=saved.schema.reading | spelling))
 
     def data(self, folder: RunFolder) -> DataSettings:
         """The run's data and mesh, unless the arguments name others."""

@@ -22,6 +22,9 @@ class Domain:
         # A node that training never saw takes after its neighbours, or else after the whole field.
         self.node_mean = self.complete((mesh.node_mean - scaling.mean) / scaling.std, 0.0)
         self.node_std = self.complete(mesh.node_std / scaling.std, 1.0)
+        # Nothing can be learned about a field that had one value all through training.
+        constant = ((self.node_std == 0) & (self.node_mean == 0)).all(axis=0)
+        self.fixed = mesh.fixed | constant
         self._resident: dict[torch.device, tuple[Geometry, Tensor, Tensor, Tensor]] = {}
 
     @cached_property
@@ -39,7 +42,7 @@ class Domain:
         if device not in self._resident:
             self._resident[device] = (
                 Geometry.from_mesh(self.points, self.mesh.cells, device=device, dtype=self.dtype),
-                feature_first(self.mesh.fixed, torch.bool).to(device),
+                feature_first(self.fixed, torch.bool).to(device),
                 feature_first(self.node_mean, self.dtype).to(device),
                 feature_first(self.node_std, self.dtype).to(device),
             )

@@ -61,7 +61,7 @@ class Loader:
         values = self.scaling.standardise(trajectory.values[frames], times)
         observed = ~np.isnan(values)
         if self.prescribed:
-            observed &= ~trajectory.mesh.fixed
+            observed &= ~example.domain.fixed
         unit = np.broadcast_to(self.scaling.moments(times)[1], values.shape)
         example.targets.update(
             self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit)
@@ -96,7 +96,7 @@ class Loader:
         if self.prescribed:
             course = scaling.standardise(trajectory.values[known], trajectory.times[known])
             course[0] = frames[-1]
-            course = np.where(trajectory.mesh.fixed, course, 0)
+            course = np.where(domain.fixed, course, 0)
             arrays["prescribed"] = interpolate(
                 trajectory.times[known], course, trajectory.times[known]
             )
