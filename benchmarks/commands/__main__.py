@@ -84,15 +84,7 @@ class Suite:
         )
 
     def table(self):
-        columns = ["s", "× floor", "GB (floor)"]  # noqa: RUF001
-        header = [
-            "",
-            *(
-                f"{size}: {columns[0]}" if c == "s" else c
-                for size in ("Small", "Large")
-                for c in columns
-            ),
-        ]
+        header = ["", "Small: s", "Ratio", "GB (floor)", "Large: s", "Ratio", "GB (floor)"]
         rows = [
             [name, *cells(*small), *cells(*large)] for name, (small, large) in self.results.items()
         ]
