@@ -30,6 +30,8 @@ def train(arguments: Sequence[str]) -> dict[str, Any]:
     require_key(settings.wandb)
     metrics = launch(settings)
     print_closing_table(settings.model.name, metrics)
+    if metrics["val"]["diverged"] or metrics["test"]["diverged"]:
+        print(f"Some forecasts diverged.{settings.model.inflow_advice}")
 
     from fen_dist.runs.report import write_report
 

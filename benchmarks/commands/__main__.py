@@ -163,7 +163,8 @@ def time_model(suite, name, raw, store, folder):
 def time_models(suite, folder, size, rng):
     raw, store = folder / "sea.nc", folder / "sea.zarr"
     inputs.sea(120, 4 * NODES * size, rng).to_netcdf(raw)
-    run(*command("prepare", data_source=raw, data_store=store, data_nodes=round(NODES * size)))
+    mesh = {"data_nodes": round(NODES * size), "data_fixed": "boundary"}
+    run(*command("prepare", data_source=raw, data_store=store, **mesh))
     for name in MODELS:
         time_model(suite, name, raw, store, folder / name)
 

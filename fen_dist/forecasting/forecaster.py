@@ -180,5 +180,6 @@ class Forecaster:
             raise SolverFailure(
                 f"The forecast from {span[0]} to {span[1]} diverged. The model was trained on "
                 f"{self.saved.horizon} steps: ask for fewer, or train with a longer train.horizon."
+                + self.model.settings.inflow_advice
             )
         return self.saved.scaling.restore(forecast.values.mT.cpu().numpy(), times)

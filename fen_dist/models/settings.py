@@ -150,6 +150,14 @@ class ModelSettings:
                 "or give a class's import path.",
             )
 
+    @property
+    def inflow_advice(self) -> str:
+        """What to add to the news that a forecast has diverged."""
+        return (
+            " The paper's `transport` term blows up where flow enters the mesh: hold those nodes "
+            "with data.fixed, or use model.name=flux_fen, which cannot."
+        ) * ("transport" in (self.resolved().terms or ()))
+
     def resolved(self) -> ModelSettings:
         """Fill what is unset with the named model's own values."""
         defaults = MODELS[self.name][1]

@@ -53,7 +53,7 @@ def resolve_model(settings: Settings, level: Level, recorded: Settings | None) -
         else:
             resolution = model.resolution or _node_spacing(settings, level)
             # In the paper's unit, the domain's radius, one of Adam's steps changes the velocity by
-            # many cells a frame. Forecasts then blow up wherever the flow enters the mesh.
+            # many cells a frame. On a fine mesh, training then seldom recovers.
             scaled = settings.train.units == "standard" and "transport" in model.terms
             unit = float(f"{GAIN * resolution:.5g}") if scaled else None
         model = replace(

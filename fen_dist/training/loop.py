@@ -175,7 +175,7 @@ class Training:
         return TrainingDiverged(
             f"{cause}.\nThe learned dynamics have become stiff or unstable. Lower train.lr (now "
             f"{self.settings.lr:g}), raise solver.rtol (now {self.model.solver.rtol:g}), or look "
-            "for sliver cells with fen_dist.describe.\n"
+            f"for sliver cells with fen_dist.describe.{self.model.settings.inflow_advice}\n"
             + (
                 f"The last checkpoint, with {epoch} finished epoch(s), is intact."
                 if saved

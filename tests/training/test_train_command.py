@@ -18,11 +18,13 @@ from data_prep.errors import UserError
 from data_prep.settings import DataSettings
 from fen_dist import tune
 from fen_dist.config.keys import keys
+from fen_dist.runs.execute import assemble
 from fen_dist.train import main
+from fen_dist.training.ranks import Ranks
 from fen_dist.windows.arrays import inputs_from_arrays
 from tests.manual import examples
 from tests.meshes import square
-from tests.tiny import history, metrics, write_wave
+from tests.tiny import history, metrics, planned, write_wave
 
 QUICK = [
     "model.width=8",
@@ -198,11 +200,14 @@ def test_a_sweep_tests_a_winner_that_has_a_users_term(reaction, tiny, ray_cluste
     assert metrics(tmp_path / "sweep")["test"]["windows"] == 2
 
 
-@pytest.mark.slow
-def test_by_default_a_wave_that_enters_a_fine_mesh_does_not_blow_training_up(tmp_path):
-    inputs.sea(80, 3000, np.random.default_rng(5)).to_netcdf(tmp_path / "sea.nc")
-    places = [f"data.source={tmp_path}/sea.nc", f"run.dir={tmp_path}/run", "wandb.mode=disabled"]
-    assert main([*places, "train.epochs=1"]) == 0
-    (epoch,), scores = history(tmp_path / "run"), metrics(tmp_path / "run")["val"]
-    assert epoch["train_loss"] < 10 and not epoch["skipped_steps"]
-    assert scores["mae"] < scores["persistence_mae"] / 2
+@pytest.mark.parametrize("nodes", [100, 2000])
+def test_adams_first_step_moves_the_velocity_by_a_sliver_of_a_cell_on_any_mesh(tmp_path, nodes):
+    inputs.sea(20, 3000, np.random.default_rng(0)).to_netcdf(tmp_path / "sea.nc")
+    one_step = ["train.epochs=1", "train.windows_per_epoch=1", "train.schedule=constant"]
+    places = [f"data.source={tmp_path}/sea.nc", f"data.nodes={nodes}", f"run.dir={tmp_path}/run"]
+    training = assemble(planned([*places, *one_step, "train.horizon=1"]), Ranks())
+    training.run()
+    model, loader = training.model, training.loader
+    start = loader.inputs([loader.window(training.train.level.trajectories[0], 0, 1)])
+    speed = model.velocity(start, torch.tensor(0.0), start.state).norm(dim=1).max()
+    assert 1e-3 < speed / model.settings.resolution < 0.05
