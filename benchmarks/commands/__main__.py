@@ -28,13 +28,13 @@ from fen_dist.models.settings import MODELS
 from fen_dist.runs.folder import RunFolder
 
 SIZES = (1, 10)
-NODES = 500
-FEWER_WINDOWS = {"gwn": 32, "pa_dgn": 4}
-"""These models cost several times as much for a window as the others, which train on 74."""
+NODES = 400
+FEWER_WINDOWS = {"gwn": 16, "pa_dgn": 2}
+"""These models cost several times as much for a window as the others, which train on 32."""
 FORECAST_IN_PYTHON = """
 import sys, fen_dist, xarray
 forecaster, frames = fen_dist.load(sys.argv[1]), xarray.load_dataset(sys.argv[2])
-for start in range(-8, 0):
+for start in range(-4, 0):
     forecaster.forecast(frames, start=start)
 """
 STORE_IN_PYTHON = """
@@ -61,13 +61,26 @@ def run(*arguments):
     return cost, max(later - earlier for earlier, later in pairwise(heard))
 
 
+@dataclass(frozen=True)
+class Timing:
+    cost: Cost
+    least: Cost
+    """Of the floor's process."""
+    operations: float
+
+    def cells(self, peak):
+        ratio = round(self.cost.seconds / (self.least.seconds + self.operations / peak), 1)
+        memory = f"{self.cost.gigabytes:.2f} ({self.least.gigabytes:.2f})"
+        return f"{self.cost.seconds:.1f}", f"**{ratio}**" if ratio > 3 else str(ratio), memory
+
+
 @dataclass
 class Suite:
     pattern: str
-    peak: float
-    """FLOP/s of a large matrix product."""
-    results: dict[str, list[tuple[Cost, Cost]]] = field(default_factory=dict)
+    timings: dict[str, list[Timing]] = field(default_factory=dict)
     silence: float = 0.0
+    peak: float = 0.0
+    """FLOP/s of a large matrix product: the best of many tries, as a low one would flatter us."""
 
     def wants(self, *names):
         return any(re.search(self.pattern, name) for name in names)
@@ -76,25 +89,22 @@ class Suite:
         """`floor` names a function of floors.py and its path; `operations` adds matrix products."""
         least = run("-m", "benchmarks.commands.floors", *floor)[0]
         cost, silence = run(*arguments)
-        least = Cost(least.seconds + operations() / self.peak, least.gigabytes)
-        self.results.setdefault(name, []).append((cost, least))
+        self.timings.setdefault(name, []).append(timing := Timing(cost, least, operations()))
         self.silence = max(self.silence, silence * (arguments[0] == "-m"))
-        print(
-            f"{name:24}", *cells(cost, least), f"silent for {silence:.1f} s", sep=" | ", flush=True
-        )
+        self.peak = max(self.peak, product_peak("cpu"))
+        print(f"{name:24}", *timing.cells(self.peak), timing, sep=" | ", flush=True)
 
-    def table(self):
+    def paragraphs(self):
         header = ["", "Small: s", "Ratio", "GB (floor)", "Large: s", "Ratio", "GB (floor)"]
         rows = [
-            [name, *cells(*small), *cells(*large)] for name, (small, large) in self.results.items()
+            [name, *small.cells(self.peak), *large.cells(self.peak)]
+            for name, (small, large) in self.timings.items()
         ]
-        return table(header, rows)
-
-
-def cells(cost, floor):
-    ratio = f"{cost.seconds / floor.seconds:.1f}"
-    ratio = f"**{ratio}**" if float(ratio) > 3 else ratio
-    return f"{cost.seconds:.1f}", ratio, f"{cost.gigabytes:.2f} ({floor.gigabytes:.2f})"
+        return [
+            table(header, rows),
+            f"Matrix products count at {self.peak / 1e9:.0f} GFLOP/s. The longest that a command "
+            f"kept silent was {self.silence:.1f} s.",
+        ]
 
 
 def command(name, **settings):
@@ -126,7 +136,7 @@ def time_readers(suite, folder, size, rng):
 
 def time_model(suite, name, raw, store, folder):
     budget = {"data_store": store, "model_name": name, "train_epochs": 1}
-    budget["train_windows_per_epoch"] = FEWER_WINDOWS.get(name, "null")
+    budget["train_windows_per_epoch"] = FEWER_WINDOWS.get(name, 32)
     level = ["with_torch", store / "levels"]
     own, sweep = Products(RunFolder(f"{folder}/run")), Products(RunFolder(f"{folder}/sweep"))
     here = {"run_dir": own.folder.url}
@@ -145,7 +155,7 @@ def time_model(suite, name, raw, store, folder):
     jobs = {
         "evaluate": (command("evaluate", **here), level, lambda: own.of_scores("test")),
         "forecast": (command("forecast", **here), level, lambda: own.of_windows(1)),
-        "load": (["-c", FORECAST_IN_PYTHON, own.folder.url, raw], level, lambda: own.of_windows(8)),
+        "load": (["-c", FORECAST_IN_PYTHON, own.folder.url, raw], level, lambda: own.of_windows(4)),
         "tune": (
             command("tune", **budget, run_dir=sweep.folder.url, tune_trials=2),
             ["with_ray", store / "levels"],
@@ -177,12 +187,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the inputs")
     parser.add_argument("--sizes", type=float, nargs=2, default=SIZES)
     options = parser.parse_args()
-    suite, rng = Suite(options.pattern, product_peak("cpu")), np.random.default_rng(options.seed)
+    suite, rng = Suite(options.pattern), np.random.default_rng(options.seed)
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
             time_readers(suite, Path(folder), size, rng)
             time_models(suite, Path(folder), size, rng)
-    paragraphs = [suite.table(), f"The longest that a command kept silent: {suite.silence:.1f} s."]
+    paragraphs = suite.paragraphs()
     print(*paragraphs, sep="\n\n")
     if not options.pattern and options.sizes == SIZES:
         rewrite("performance.md", "commands", paragraphs)
