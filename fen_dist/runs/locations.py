@@ -44,8 +44,10 @@ def located_settings(arguments: Sequence[str]) -> Settings:
 
 def _recorded(folder: str | None) -> dict[str, Any] | None:
     """The settings of a run on the user's data, without what its machine decided."""
-    run = RunFolder(absolute("run.dir", folder)) if folder else None
-    recorded = run and run.settings()
+    if not folder:
+        return None
+    with locations.reaching(url := absolute("run.dir", folder)):
+        recorded = RunFolder(url).settings()
     if not recorded or recorded.data.source == DEMO:
         return None
     tree = asdict(recorded)
@@ -72,6 +74,7 @@ def locate(settings: Settings) -> Settings:
         store = (
             f"{folder}/data.zarr" if folder else f"{home}/stores/{name}-{digest(reading)[:6]}.zarr"
         )
+    require(store != folder, f"data.store and run.dir are both {store}. Give each its own folder.")
     if not folder:
         own = digest(reading, [values[key] for key in MESH_KEYS], identity(settings))
         folder = f"{home}/{name}-{settings.model.name}-{own[:6]}"

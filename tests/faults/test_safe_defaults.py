@@ -105,3 +105,8 @@ def test_data_given_as_a_bare_argument_is_pointed_to_its_key(tmp_path, name, cap
     saved(sea(), tmp_path / "a.nc")
     assert train.main([str(tmp_path / name)]) == 2
     assert "data.source=" in capsys.readouterr().err
+
+
+def test_a_store_and_a_run_do_not_share_a_folder(tmp_path, capsys):
+    assert train.main(["demo", f"data.store={tmp_path}", f"run.dir={tmp_path}"]) == 2
+    assert "its own folder" in capsys.readouterr().err
