@@ -55,7 +55,7 @@ def test_only_a_large_input_starts_a_cluster(raw, tmp_path, monkeypatch, caplog)
     small = build(raw, tmp_path / "small.zarr")
     assert "Dask cluster" not in caplog.text
     monkeypatch.setattr(workers, "LARGE_BYTES", 1000)
-    monkeypatch.setattr(workers, "_cores", lambda: 2)
+    monkeypatch.setattr("dask.system.CPU_COUNT", 2)
     assert_same(build(raw, tmp_path / "large.zarr"), small)
     assert "Dask cluster at tcp://127.0.0.1" in caplog.text
 
