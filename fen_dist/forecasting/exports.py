@@ -40,7 +40,8 @@ def _may_replace(url: str, suffix: str) -> bool:
         root = f"{url}/zarr.json"
         if not files.exists(root):
             return not files.names(url)
-        return bool(json.loads(files.read(root)).get("attributes", {}).get("source") == SOURCE)
+        attributes = json.loads(files.read(root)).get("attributes", {})
+        return bool(attributes.get("source") == SOURCE and attributes.get("Conventions"))
     if not files.exists(url):
         return True
     filesystem, path = fsspec.url_to_fs(url)
