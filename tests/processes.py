@@ -1,11 +1,16 @@
 """Processes that start in milliseconds, as forks of a server that has imported torch once."""
 
 import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -43,3 +48,12 @@ def wait_until(condition, seconds=300):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+def in_own_network(module, *arguments):
+    """Run a module where there is no network, and end all that it leaves running."""
+    unshare = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+    unshare += ["--map-root-user"] * (os.getuid() != 0)
+    if not all(map(shutil.which, ["ip", "unshare"])) or subprocess.call([*unshare, "true"]):
+        pytest.skip("needs iproute2, and the right to make network namespaces")
+    subprocess.run([*unshare, sys.executable, "-m", module, *arguments], check=True, timeout=1800)

@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
+from fen_dist.__main__ import COMMANDS
 from tests.data_prep.samples import saved, sea
 from tests.manual import PAGES, commands, examples, run
 from tests.tiny import history, load_settings, write_wave
 
 SMALL = ["model.width=4", "train.windows_per_epoch=2", "train.val_windows=2", "wandb.mode=disabled"]
+IN_A_CODE_BLOCK = re.compile(r"^[^`\n]*-m\s+fen_dist\.[a-z]", re.MULTILINE)
+PAGES_WITH_COMMANDS = [page for page in PAGES if IN_A_CODE_BLOCK.search(page.read_text())]
 
 
 @pytest.fixture(autouse=True)
@@ -20,11 +23,13 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS, ids=lambda page: page.name)
 def test_every_command_has_valid_settings(page):
-    for _, *arguments in commands(page):
-        known = [x for x in arguments if "$" not in x and not x.endswith(".yaml")]
-        assert load_settings(known)
+    found = commands(page)
+    assert len(found) == len(re.findall(IN_A_CODE_BLOCK, page.read_text())) > 0
+    for module, *arguments in found:
+        assert module.removeprefix("fen_dist.") in COMMANDS
+        load_settings([x for x in arguments if "$" not in x and not x.endswith(".yaml")])
 
 
 def test_the_training_pages_commands_run():

@@ -5,13 +5,11 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 
-import psutil
 import pytest
 
 from fen_dist.distributed.capacity import Capacity, Workers
@@ -21,7 +19,7 @@ from fen_dist.runs.execute import execute
 from fen_dist.train import main
 from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
 from tests.distributed.test_ranks import run
-from tests.processes import on_ranks, wait_until
+from tests.processes import in_own_network, on_ranks, wait_until
 from tests.tiny import history, metrics, planned, weights
 
 pytestmark = pytest.mark.slow
@@ -29,33 +27,16 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def test_a_private_cluster_listens_on_loopback_and_stops_so_that_the_run_resumes(tiny, tmp_path):
+def test_a_private_cluster_keeps_to_loopback_asks_no_cloud_and_stops_safely(tiny, tmp_path):
     arguments = [*tiny, f"run.dir={tmp_path}/run"]
     assert main([*arguments, "train.epochs=1"]) == 0
-    # The command must keep to loopback without the help of the tests' environment.
-    ours = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "RAY_AUTH_TOKEN")
-    environment = {k: v for k, v in os.environ.items() if k not in ours} | {"RAY_ADDRESS": "local"}
-    command = [sys.executable, "-m", "fen_dist.train", *arguments]
-    command += ["train.workers=2", "train.epochs=9999", "train.patience=null"]
-    with (tmp_path / "log").open("w") as log:
-        driver = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
-    try:
-        wait_until(lambda: driver.poll() is not None or len(history(tmp_path / "run")) > 2)
-        family = [driver, *driver.children(recursive=True)]
-        listening = [
-            (process.name(), connection.laddr.ip)
-            for process in family
-            for connection in process.net_connections("tcp")
-            if connection.status == psutil.CONN_LISTEN
-        ]
-    finally:
-        driver.terminate()
-        status = driver.wait(120)
-    output = (tmp_path / "log").read_text()
-    assert status == 130, output
+    endless = ["train.workers=2", "train.epochs=9999", "train.patience=null"]
+    in_own_network("tests.distributed.private_cluster", tmp_path, *arguments, *endless)
+    seen, output = json.loads((tmp_path / "seen.json").read_text()), (tmp_path / "log").read_text()
+    assert seen["status"] == 130, output
     assert "The same command resumes" in output and "Traceback" not in output
-    assert len(listening) > 5
-    assert not [x for x in listening if not ip_address(x[1].removeprefix("::ffff:")).is_loopback]
+    assert len(seen["listening"]) > 5 and not seen["requests"]
+    assert all(ip_address(x.removeprefix("::ffff:")).is_loopback for x in seen["listening"])
 
     epochs = len(history(tmp_path / "run")) + 1
     assert main([*arguments, f"train.epochs={epochs}", "train.patience=null"]) == 0

@@ -1,10 +1,8 @@
 import json
-import os
-import shutil
-import subprocess
-import sys
 
 import pytest
+
+from tests.processes import in_own_network
 
 pytestmark = pytest.mark.slow
 
@@ -12,13 +10,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
     """The exit status, scores and log of each job of two_nodes.py."""
-    unshare = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
-    unshare += ["--map-root-user"] * (os.getuid() != 0)
-    if not all(map(shutil.which, ["ip", "unshare"])) or subprocess.call([*unshare, "true"]):
-        pytest.skip("needs iproute2, and the right to make network namespaces")
     folder = tmp_path_factory.mktemp("nodes")
-    command = [*unshare, sys.executable, "-m", "tests.faults.two_nodes", folder]
-    subprocess.run(command, check=True, timeout=1800)
+    in_own_network("tests.faults.two_nodes", folder)
     results = json.loads((folder / "results.json").read_text())
     return {k: {**x, "log": (folder / f"{k}.log").read_text()} for k, x in results.items()}
 

@@ -41,7 +41,7 @@ def test_a_hard_window_keeps_its_tolerance_among_many_easy_ones():
     assert error(64) == error(1)
 
 
-@pytest.mark.parametrize("mode", ["auto", "recompute", "adjoint"])
+@pytest.mark.parametrize("mode", ["recompute", "adjoint"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_works_with_every_gradient_mode(method, mode):
     inputs = waves(4, [0, 0.5, 1])
@@ -63,6 +63,18 @@ def saved_bytes(model, inputs):
         forecast = model(inputs)
     assert forecast.values.requires_grad
     return sum(storages.values())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_keeps_its_gradient_when_auto_recomputes_the_later_evaluations(method):
+    inputs = waves(4, [0, 6])
+    solver = {"method": method, "rtol": 1e-5, "atol": 1e-5, "step_size": 0.25}
+    direct = random_model({**solver, "gradient": "direct"})
+    (part,) = direct.bind(inputs).parts
+    auto = random_model({**solver, "memory_gb": 17 * part.activation_bytes / 1e9})
+    recompute = random_model({**solver, "gradient": "recompute"})
+    assert saved_bytes(recompute, inputs) < saved_bytes(auto, inputs) < saved_bytes(direct, inputs)
+    assert relative(gradient(auto, inputs), gradient(direct, inputs)) < 1e-5
 
 
 def test_auto_keeps_activations_only_as_far_as_they_fit():
