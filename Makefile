@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)
-	$(BIN)/python -m fen_dist.config.help > docs/settings.md
+	$(BIN)/python -m fen_dist.cli.help > docs/settings.md
 
 # Records the versions in .venv as the tested ones. Builds of torch (+cpu, +cu130) count as one.
 pins:

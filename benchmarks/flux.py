@@ -16,13 +16,13 @@ import torch
 
 from benchmarks.pages import rewrite, table
 from benchmarks.results import BUDGET
-from fen_dist.distributed.launch import launch
+from fen_dist.cli.launch import launch
+from fen_dist.cli.locations import located_settings
+from fen_dist.evaluation.references import Persistence
+from fen_dist.evaluation.scoring import score
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.runs.locations import located_settings
+from fen_dist.ranks import Ranks
 from fen_dist.runs.plan import prepare_level
-from fen_dist.training.persistence import Persistence
-from fen_dist.training.ranks import Ranks
-from fen_dist.training.scoring import score
 from fen_dist.windows.splits import Windows
 
 FULL, SHORT = 180, 20

@@ -17,7 +17,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 from benchmarks.measure import Cost, measure
-from data_prep.pipeline import prepare
+from data_prep.convert.pipeline import prepare
 from data_prep.settings import DaskSettings, DataSettings
 
 VARIABLES = ["uo", "vo", "thetao"]

@@ -14,7 +14,8 @@ import torch
 
 import fen_dist
 from benchmarks.pages import rewrite, table
-from data_prep import demo, pipeline
+from data_prep import demo
+from data_prep.convert import pipeline
 from data_prep.settings import DataSettings
 from fen_dist import evaluate, train
 from fen_dist.fem.assembly import node_sum

@@ -22,12 +22,12 @@ from fen_dist.config.settings import RunSettings
 from fen_dist.distributed.capacity import Workers
 from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_train import fit
-from fen_dist.runs.execute import assemble
+from fen_dist.ranks import Ranks
+from fen_dist.runs.execute import set_up_training
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
-from fen_dist.runs.locations import absolute
+from fen_dist.runs.paths import absolute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
-from fen_dist.training.ranks import Ranks
 from fen_dist.windows.order import share_out
 
 BYTES_A_SECOND = 10e9 / 8
@@ -48,7 +48,7 @@ def continuation(run: str, folder: str, **train: object) -> Plan:
 
 
 def train_only(plan, ranks, callbacks, stop):
-    return assemble(plan, ranks, callbacks, stop).run().history
+    return set_up_training(plan, ranks, callbacks, stop).run().history
 
 
 def compare_workers(run: str, windows: int, each: int) -> None:
@@ -73,14 +73,14 @@ def window_costs(run: str, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
     """Each window's CPU seconds, cells and evaluations; and the gradient's bytes."""
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        training = assemble(continuation(run, folder), Ranks())
+        training = set_up_training(continuation(run, folder), Ranks())
     windows, costs = training.train.spaced(count), []
     for number, start in [windows.starts[0], *windows.starts]:
         trajectory = windows.level.trajectories[number]
         example = training.loader.window(trajectory, start, windows.horizon)
         before = time.process_time()
         outcome = training.stepper.gradient([example], entries=1)
-        costs.append((time.process_time() - before, outcome.tally.evaluations))
+        costs.append((time.process_time() - before, outcome.counts.evaluations))
     seconds, evaluations = np.array(costs[1:]).T
     return seconds, windows.cells, evaluations, sum(p.nbytes for p in training.stepper.parameters)
 

@@ -27,9 +27,8 @@ from fen_dist.models.fen import FEN
 from fen_dist.models.settings import ModelSettings
 from fen_dist.solver.precision import autocast
 from fen_dist.solver.settings import SolverSettings
-from fen_dist.training.step import CELLS_IN_A_SOLVE
 from fen_dist.windows.arrays import inputs_from_arrays
-from fen_dist.windows.order import micro_batches
+from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 
 FEATURES, STEPS, DEPTH, TOLERANCE = 3, 10, 4, 1e-6
 

@@ -5,11 +5,11 @@ from typing import Any
 
 _HOMES = {
     "DataSettings": "settings",
-    "describe": "summary",
-    "from_arrays": "memory",
-    "from_xarray": "memory",
-    "prepare": "pipeline",
-    "to_dataset": "memory",
+    "describe": "store.summary",
+    "from_arrays": "convert.from_python",
+    "from_xarray": "convert.from_python",
+    "prepare": "convert.pipeline",
+    "to_dataset": "convert.from_python",
 }
 __all__ = ["DataSettings", "describe", "from_arrays", "from_xarray", "prepare", "to_dataset"]
 

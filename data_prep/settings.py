@@ -2,51 +2,44 @@
 
 import codecs
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from data_prep.errors import require
+from data_prep.io.errors import UserError, require
+from data_prep.io.file_kinds import READERS
+from data_prep.io.roles import Role, setting, upgrade_section
 
 Box = list[float] | list[list[float]] | dict[str, list[float]]
 Sampler = Literal["farthest", "kmedoids", "random"]
 
 DEMO = "demo"
 """The source that is simulated."""
-SPELLING_KEYS = ("missing", "date_format", "decimal", "encoding")
-"""New files may be written in another way than those that a model was trained on."""
-READING_KEYS = (
-    "variables", "inputs", "select", "region", "frame_stride", "dt", "fixed", "land", "reader",
-    "coordinates", "geographic", "time", "trajectories", "station_column", *SPELLING_KEYS,
-)  # fmt: skip
-"""The settings that turn raw files into values. They travel with a model."""
-STORE_KEYS = (*READING_KEYS, "split", "daily")
-"""The settings that a store cannot change."""
 
 
 @dataclass
 class DataSettings:
     """What to read, how to split it, and which mesh to use."""
 
-    source: str | list[str] | None = None
+    ROLE = Role.READING
+
+    source: str | list[str] | None = setting(None, Role.LOCATION)
     """File, folder, glob, archive or URL, or a list of them; `demo` simulates the demo."""
-    store: str | None = None
+    store: str | None = setting(None, Role.LOCATION)
     """Path or fsspec URL of the Zarr store."""
     variables: list[str] | None = None
     """Fields to forecast. Default: every field that varies in space and time."""
-    inputs: list[str] = field(default_factory=list)
+    inputs: list[str] = setting([])
     """Known but not forecast: static fields, forcing, a number for each trajectory."""
-    select: dict[str, int | float | str] = field(default_factory=dict)
+    select: dict[str, int | float | str] = setting({})
     """Picks along other dimensions, such as `data.select.depth=12.5` (the nearest level)."""
-    nodes: int | float | None = None
+    nodes: int | float | None = setting(None, Role.MESH)
     """The mesh: a node count (int) or a share of the nodes (float). Default: the store's first
     mesh; in a new store up to 2,000 nodes, or up to 50,000 where the source has cells."""
-    sampler: Sampler = "farthest"
+    sampler: Sampler = setting("farthest", Role.MESH)
     """How nodes are chosen when `data.nodes` is fewer than all."""
-    seed: int = 0
+    seed: int = setting(0, Role.MESH)
     """Seed of the sampler."""
-    split: list[int | float | str | list[int | str]] = field(
-        default_factory=lambda: [0.7, 0.15, 0.15]
-    )
+    split: list[int | float | str | list[int | str]] = setting([0.7, 0.15, 0.15], Role.SPLITTING)
     """Three shares: of time for one or two trajectories, of whole trajectories for more. Or the
     two dates where validation and test begin. Or three lists of trajectories."""
     region: Box | None = None
@@ -58,11 +51,11 @@ class DataSettings:
     fixed: str | dict[str, Any] | None = None
     """Nodes with prescribed values, for each variable: `boundary`, a node field's values
     (`data.fixed.velocity.node_type=[4,6]`) or a box (`data.fixed.u.box=[0,0.1,0,1]`)."""
-    daily: list[str] = field(default_factory=list)
+    daily: list[str] = setting([], Role.SPLITTING)
     """Variables to standardise by calendar day, which removes their seasonal cycle."""
     land: bool = True
     """Treat grid points that never have a value as land, which no cell may cross."""
-    reader: Literal["auto", "xarray", "mesh", "table", "tfrecord", "scalar_flow"] = "auto"
+    reader: str = setting("auto", choices=("auto", *READERS))
     """The kind of file. Default: by suffix."""
     coordinates: list[str] | None = None
     """Names of the coordinates, x or longitude first. Default: by CF attributes and usual names."""
@@ -74,18 +67,18 @@ class DataSettings:
     """What makes a trajectory: `auto`, `one`, `files`, `folders`, or a dimension or column."""
     station_column: str | None = None
     """Tables: the column that names the station. Default: by usual names."""
-    station_table: str | None = None
+    station_table: str | None = setting(None, Role.LOCATION)
     """Tables: a file with the stations' coordinates, if it is not among the sources."""
-    missing: list[int | float | str] = field(default_factory=list)
+    missing: list[int | float | str] = setting([], Role.SPELLING)
     """Further marks of a missing value, such as `[-999]` or, in tables, `[mq]`. A usual mark that
     is not listed is refused, unless the list holds `none`."""
-    date_format: str | None = None
+    date_format: str | None = setting(None, Role.SPELLING)
     """Tables: how dates are written, such as `%d/%m/%Y`. Needed only where that is ambiguous."""
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal[".", ","] | None = setting(None, Role.SPELLING)
     """Tables: the decimal mark. Needed only where that is ambiguous."""
-    encoding: str = "utf-8-sig"
+    encoding: str = setting("utf-8-sig", Role.SPELLING)
     """Tables: the text encoding."""
-    cache: str | None = None
+    cache: str | None = setting(None, Role.LOCATION)
     """Folder for downloads and unpacked archives; Dask workers must see it. Default: the user's
     cache folder for downloads, a temporary one for archives."""
 
@@ -96,6 +89,10 @@ class DataSettings:
         twice = sorted({name for name in names if names.count(name) > 1})
         require(not twice, f"data.variables and data.inputs name {', '.join(twice)} twice.")
         check_nodes("data.nodes", self.nodes)
+        require(
+            self.reader in ("auto", *READERS),
+            f"data.reader={self.reader} must be auto or one of {', '.join(READERS)}.",
+        )
         require(self.seed >= 0, f"data.seed={self.seed} must not be negative.")
         require(self.frame_stride >= 1, f"data.frame_stride={self.frame_stride} must be 1 or more.")
         require(self.dt is None or 0 < self.dt < math.inf, f"data.dt={self.dt} must be positive.")
@@ -108,10 +105,12 @@ class DataSettings:
             f"data.fixed={self.fixed} must be `boundary`, or give a rule for each variable, "
             "such as data.fixed.velocity.node_type=[4,6].",
         )
-        require(
-            _is_codec(self.encoding),
-            f"data.encoding={self.encoding} is unknown. Try utf-8, utf-16 or cp1252.",
-        )
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise UserError(
+                f"data.encoding={self.encoding} is unknown. Try utf-8, utf-16 or cp1252."
+            ) from None
         self._check_split()
 
     def _check_split(self) -> None:
@@ -134,19 +133,20 @@ class DataSettings:
 class DaskSettings:
     """Where the conversion runs."""
 
+    ROLE = Role.MACHINE
+
     address: str | None = None
     """Scheduler of an existing cluster, such as `tcp://host:8786`."""
-    workers: int | None = None
+    workers: int | None = setting(None, ge=0)
     """Processes of the local cluster; 0 works in this process. Default: 0 for small inputs,
     otherwise one for each core, up to 4."""
-
-    def __post_init__(self) -> None:
-        require((self.workers or 0) >= 0, f"dask.workers={self.workers} must not be negative.")
 
 
 @dataclass
 class DescribeSettings:
     """What `describe` does besides its summary."""
+
+    ROLE = Role.OUTPUT
 
     plot: str | None = None
     """A PNG, SVG or PDF file in which to draw the store's meshes."""
@@ -165,9 +165,9 @@ def check_nodes(key: str, nodes: float | None) -> None:
     )
 
 
-def _is_codec(name: str) -> bool:
-    try:
-        codecs.lookup(name)
-    except LookupError:
-        return False
-    return True
+def upgrade_schema(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return a saved schema with today's settings for reading files."""
+    return {
+        **saved,
+        "reading": upgrade_section(DataSettings, saved["reading"], Role.KEPT_WITH_MODEL),
+    }

@@ -14,9 +14,15 @@ __all__ = ["load"]
 
 
 def load(path: str | PathLike[str], terms: Collection[str] = (), device: str = "cpu") -> Forecaster:
-    """Open a model file or a run folder, at a path or URL.
+    """Open a trained model.
 
-    `terms` are the import paths of your own term classes, which are imported only if named here.
+    Args:
+        path: A run folder or a model file, at a path or URL.
+        terms: The import paths of your own term classes, which are imported only if named here.
+        device: Where to compute, such as `"cuda"`.
+
+    Example:
+        forecast = fen_dist.load("runs/currents").forecast("newest/", steps=10)
     """
     from fen_dist.forecasting.forecaster import Forecaster
     from fen_dist.forecasting.model_file import SavedModel

@@ -3,8 +3,6 @@
 Values are standardised, and times count typical frame steps from each window's start frame.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +14,13 @@ from fen_dist.fem.geometry import Geometry
 
 @dataclass(frozen=True)
 class Shape:
-    """The sizes that a model's weights depend on. The mesh is not among them."""
+    """The sizes that a model's weights depend on. The mesh is not among them.
+
+    Args:
+        features: The variables that are forecast.
+        space: The coordinates of a node: 1, 2 or 3.
+        static, forcing: The inputs that are constant in time, and those that are not.
+    """
 
     features: int
     space: int
@@ -67,7 +71,7 @@ class Inputs:
         """(feature, node): the start frame."""
         return self.frames[-1]
 
-    def per_window(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
+    def to_device(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         """Move a host array to the batch's device, by default in the state's type."""
         return torch.tensor(values, dtype=dtype or self.frames.dtype).to(self.frames.device)
 

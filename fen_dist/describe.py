@@ -7,18 +7,18 @@ Example:
 import sys
 from collections.abc import Sequence
 
-from fen_dist.command import run_command
-from fen_dist.runs.locations import located_settings
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import located_settings
 
 
 def describe(arguments: Sequence[str]) -> None:
     settings = located_settings(arguments)
 
-    from data_prep import summary
+    from data_prep import store
 
-    print(summary.describe(str(settings.data.store)))
+    print(store.describe(str(settings.data.store)))
     if settings.describe.plot:
-        from data_prep import drawing
+        from data_prep.store import drawing
 
         drawing.draw_meshes(str(settings.data.store), settings.describe.plot)
         print(f"The meshes are drawn in {settings.describe.plot}.")

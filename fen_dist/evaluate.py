@@ -13,13 +13,14 @@ Examples:
 import sys
 from collections.abc import Sequence
 
-from fen_dist.command import run_command
+from fen_dist.cli.arguments import read_arguments
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import run_folder
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.trained import Request
 
 
 def evaluate(arguments: Sequence[str]) -> None:
-    request = Request.of(arguments)
+    given = read_arguments(arguments)
 
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.reporting.scores import experiment_tables
@@ -28,14 +29,14 @@ def evaluate(arguments: Sequence[str]) -> None:
     from fen_dist.runs.evaluating import evaluate_run
     from fen_dist.runs.report import page_url
 
-    if runs := find_runs(request.settings.evaluate.runs):
+    if runs := find_runs(given.settings.evaluate.runs):
         beside = RunFolder(runs[0].url.rpartition("/")[0])
-        folder = request.folder() if request.settings.run.dir else beside
-        tables, page = compare_runs(request, runs, folder), folder / "comparison.html"
+        folder = run_folder(arguments) if given.settings.run.dir else beside
+        tables, page = compare_runs(given, runs, folder), folder / "comparison.html"
     else:
-        folder = request.folder()
+        folder = run_folder(arguments)
         tables, page = (
-            [*experiment_tables(evaluate_run(request, folder)).values()],
+            [*experiment_tables(evaluate_run(given, folder)).values()],
             page_url(folder),
         )
     for table in tables:

@@ -14,23 +14,24 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from data_prep.errors import require
-from fen_dist.command import run_command
-from fen_dist.runs.locations import absolute
-from fen_dist.runs.trained import Request
+from data_prep.io.errors import require
+from fen_dist.cli.arguments import read_arguments
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import run_folder
+from fen_dist.runs.paths import absolute
 from fen_dist.training.events import TrainingFailed
 
 
 def forecast(arguments: Sequence[str]) -> None:
-    request = Request.of(arguments)
-    settings, wanted = request.settings, request.settings.forecast
+    given = read_arguments(arguments)
+    settings, wanted = given.settings, given.settings.forecast
     source = wanted.source or (settings.data.source if wanted.model else None)
     require(
         not wanted.model or source or settings.run.dir or settings.data.store,
         "A model file holds no frames to start from. Set forecast.source to raw files, or "
         "data.store to a store.",
     )
-    folder = None if wanted.model and not settings.run.dir else request.folder()
+    folder = None if wanted.model and not settings.run.dir else run_folder(arguments)
     default = folder / "forecast.nc" if folder else "forecast.nc"
     output = absolute("forecast.output", wanted.output or default)
     sources = [source] if isinstance(source, str) else list(source or ())
@@ -42,13 +43,14 @@ def forecast(arguments: Sequence[str]) -> None:
 
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.forecasting.forecaster import Forecaster
+    from fen_dist.runs.trained import data_of_run, level_for, load_model
     from fen_dist.solver.integrate import SolverFailure
 
-    forecaster = Forecaster(request.load(wanted.model or str(folder and folder.url)))
+    forecaster = Forecaster(load_model(given, wanted.model or str(folder and folder.url)))
     data: Any = [*sources, *filter(None, [settings.data.station_table])]
     if not source:
-        stored = request.data(folder) if folder else settings.data
-        data = request.level(stored, forecaster.saved, wanted.nodes)
+        stored = data_of_run(given, folder) if folder else settings.data
+        data = level_for(forecaster.saved, stored, settings.dask, wanted.nodes)
     try:
         result = forecaster.forecast(
             data,

@@ -10,17 +10,18 @@ Examples:
 import sys
 from collections.abc import Sequence
 
-from fen_dist.command import run_command
-from fen_dist.runs.locations import located_settings
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import located_settings
 
 
 def prepare(arguments: Sequence[str]) -> None:
     settings = located_settings(arguments)
 
-    from data_prep import pipeline, summary
+    from data_prep.convert import pipeline
+    from data_prep.store import summarise
 
     level = pipeline.prepare(settings.data, settings.dask, append=True, min_frames=0)
-    print(summary.summarise(level.store), end="\n\n")
+    print(summarise(level.store), end="\n\n")
     print(f"{level.store} is ready, with the mesh {level.name}.")
 
 

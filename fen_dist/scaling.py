@@ -1,13 +1,11 @@
 """The map between the data's own units and the model's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from data_prep.calendars import day_of_year
-from data_prep.records import Statistics
+from data_prep.records import Statistics, day_of_year
 from fen_dist.batch import Shape
 
 
@@ -27,7 +25,7 @@ class Scaling(Statistics):
         *,
         scale_time: bool = True,
         scale_coordinates: bool = True,
-    ) -> Scaling:
+    ) -> Self:
         s = statistics
         daily_std = None
         if s.daily_mean is not None and s.daily_std is not None:
@@ -49,7 +47,7 @@ class Scaling(Statistics):
         )
 
     @classmethod
-    def identity(cls, shape: Shape) -> Scaling:
+    def identity(cls, shape: Shape) -> Self:
         """Leave values, coordinates and times as they are."""
         sizes = (shape.features, shape.static, shape.forcing)
         (m, s), (sm, ss), (fm, fs) = ((np.zeros(n), np.ones(n)) for n in sizes)

@@ -13,9 +13,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from fen_dist.command import run_command
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import located_settings
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.locations import located_settings
 
 
 def train(arguments: Sequence[str]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def train(arguments: Sequence[str]) -> dict[str, Any]:
     settings = located_settings(arguments)
 
     # Imported only now, so that --help and a mistyped key answer at once.
-    from fen_dist.distributed.launch import launch
+    from fen_dist.cli.launch import launch
     from fen_dist.reporting.tables import print_closing_table
     from fen_dist.reporting.wandb_log import require_key
 
@@ -35,7 +35,7 @@ def train(arguments: Sequence[str]) -> dict[str, Any]:
 
     from fen_dist.runs.report import write_report
 
-    write_report(RunFolder(str(settings.run.dir)), settings.model.terms)
+    write_report(RunFolder(str(settings.run.dir)), settings.model.term_names)
     print(f"The model, its scores and report.html are in {settings.run.dir}")
     return metrics
 

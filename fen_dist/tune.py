@@ -13,40 +13,33 @@ Examples:
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from data_prep.digest import digest
-from fen_dist.command import run_command
-from fen_dist.config.merge import merge
-from fen_dist.config.settings import RunSettings
-from fen_dist.runs.locations import located_settings
+from fen_dist.cli.command import run_command
+from fen_dist.cli.locations import located_settings
 from fen_dist.sweeps.space import read_space
 
 
 def tune(arguments: Sequence[str]) -> dict[str, Any]:
     """Run the command, and return the winner's scores, as in `metrics.json`."""
-    settings = located_settings(arguments)
+    settings = located_settings(arguments, sweep=True)
     read_space(settings, settings.tune.space)
-    if not merge(arguments).get("run", {}).get("dir"):
-        own = digest(settings.tune.space, settings.train.epochs, settings.train.max_time)[:6]
-        settings = replace(settings, run=RunSettings(f"{settings.run.dir}-sweep-{own}"))
 
     # Imported only now, so that --help and a bad key or search space answer at once.
-    from data_prep.lock import exclusive
+    from data_prep.io.lock import exclusive
     from fen_dist.reporting.wandb_log import require_key
-    from fen_dist.sweeps.ledger import Ledger
     from fen_dist.sweeps.results import conclude
     from fen_dist.sweeps.sweep import open_sweep
+    from fen_dist.sweeps.trial_queue import TrialQueue
 
     require_key(settings.wandb)
     with exclusive(str(settings.run.dir)):
-        ledger = Ledger(open_sweep(settings))
-        if not ledger.exhausted:
+        trial_queue = TrialQueue(open_sweep(settings))
+        if not trial_queue.exhausted:
             from fen_dist.distributed.ray_tune import run_trials
 
-            run_trials(ledger)
-        return conclude(ledger.sweep)
+            run_trials(trial_queue)
+        return conclude(trial_queue.sweep)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -14,12 +14,12 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from fen_dist.training.ranks import Ranks
+from fen_dist.ranks import Ranks
 
 forks = multiprocessing.get_context("forkserver")
 # An optimiser imports torch._dynamo when it is first made.
 forks.set_forkserver_preload(
-    ["fen_dist.train", "fen_dist.distributed.launch", "torch._dynamo", "xarray", "pytest"]
+    ["fen_dist.train", "fen_dist.cli.launch", "torch._dynamo", "xarray", "pytest"]
 )
 
 

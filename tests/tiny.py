@@ -7,13 +7,12 @@ import numpy as np
 import safetensors.numpy
 import xarray as xr
 
-from data_prep import files
-from fen_dist.config.checking import check
-from fen_dist.config.merge import merge
+from data_prep.io import files
+from fen_dist.cli.arguments import read_arguments
 
 
 def load_settings(arguments):
-    return check(merge(arguments))
+    return read_arguments(arguments).settings
 
 
 def write_wave(path, frames=32, speed=0.3):
@@ -62,8 +61,8 @@ def metrics(run):
 
 def planned(arguments, workers=1):
     """The recorded plan of a run on CPUs."""
+    from fen_dist.cli.locations import located_settings
     from fen_dist.runs.hardware import Hardware
-    from fen_dist.runs.locations import located_settings
     from fen_dist.runs.plan import make_plan, prepare_level
 
     settings = located_settings(arguments)

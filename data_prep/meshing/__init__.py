@@ -1,1 +1,7 @@
-"""Choose nodes, join them into simplices, and trim those to the domain."""
+"""Choose nodes, join them into simplices, trim those to the domain, and locate points in them."""
+
+from data_prep.meshing.locating import Interpolation
+from data_prep.meshing.source_mesh import mesh_source, source_nodes
+from data_prep.meshing.triangulation import triangulate
+
+__all__ = ["Interpolation", "mesh_source", "source_nodes", "triangulate"]

@@ -1,65 +1,59 @@
 """From a source's nodes to one mesh: sample, triangulate, trim."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.spatial import KDTree
 
-from data_prep import limits
-from data_prep.errors import require
-from data_prep.meshing import geometry, trimming
+from data_prep.io import limits
+from data_prep.io.errors import require
+from data_prep.meshing import trimming
 from data_prep.meshing.sampling import SAMPLERS
-from data_prep.meshing.triangulate import check_spread, delaunay, order_cells, peel_slivers
+from data_prep.meshing.triangulation import check_spread, delaunay, order_cells, peel_slivers
+from data_prep.records import NodeChoice, simplices
 
 _REFILLS = 6
 _SHIFTS = 2
 
 
-@dataclass(frozen=True)
-class Nodes:
-    """The nodes from which a mesh is chosen."""
-
-    points: np.ndarray
-    """(node, dim), in the plane."""
-    usable: np.ndarray
-    """(node,) bool; on a grid, the rest is land."""
-    grid_shape: tuple[int, ...] | None = None
-    cells: np.ndarray | None = None
-    fixed: np.ndarray | None = None
-    """(node,) bool: nodes that a coarser mesh should prefer."""
-
-
 def build_mesh(
-    site: Nodes, count: int | None = None, sampler: str = "farthest", seed: int = 0
+    source: np.ndarray,
+    usable: np.ndarray,
+    choice: NodeChoice,
+    grid_shape: tuple[int, ...] | None = None,
+    source_cells: np.ndarray | None = None,
+    preferred: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the chosen nodes of the site, in canonical order, and the cells that join them."""
-    candidates = np.flatnonzero(site.usable)
-    candidates = candidates[geometry.coordinate_order(site.points[candidates])]
-    distinct = np.diff(site.points[candidates], axis=0, prepend=np.nan) != 0
+    """Return the chosen nodes of `source` (node, dim) in canonical order, and their cells.
+
+    On a grid of `grid_shape`, what is not `usable` is land. No cell crosses land, or a hole among
+    the `source_cells`. Nodes that lie close to the edge, or to a `preferred` node, move there.
+    """
+    candidates = np.flatnonzero(usable)
+    candidates = candidates[simplices.coordinate_order(source[candidates])]
+    distinct = np.diff(source[candidates], axis=0, prepend=np.nan) != 0
     candidates = candidates[distinct.any(axis=1)]
-    points = site.points[candidates]
+    points = source[candidates]
     check_spread(points)
-    count = min(count or len(points), len(points))
+    count = min(choice.count(int(usable.sum())), len(points))
     limits.check(count, limits.MAX_MESH_NODES, "nodes in a mesh", "Lower data.nodes.")
-    position = np.full(len(site.points), -1)
+    position = np.full(len(source), -1)
     position[candidates] = np.arange(len(candidates))
-    given = None if site.cells is None else order_cells(points, position[site.cells])
+    given = None if source_cells is None else order_cells(points, position[source_cells])
 
     if given is not None and count == len(points):
         return candidates, given
     outline, edge = None, np.zeros(len(points), dtype=bool)
     if given is not None:
         outline = trimming.mesh_outline(points, given)
-        edge[geometry.boundary_faces(given)[0]] = True
-    elif site.grid_shape is not None:
-        grid = site.points.reshape(*site.grid_shape, -1)
-        outline = trimming.grid_outline(grid, site.usable.reshape(site.grid_shape))
-        edge = trimming.grid_boundary(site.usable, site.grid_shape)[candidates]
+        edge[simplices.boundary_faces(given)[0]] = True
+    elif grid_shape is not None:
+        grid = source.reshape(*grid_shape, -1)
+        outline = trimming.grid_outline(grid, usable.reshape(grid_shape))
+        edge = trimming.grid_boundary(usable, grid_shape)[candidates]
 
     chosen = np.arange(len(points))
     if count < len(points):
-        chosen = SAMPLERS[sampler](points, count, np.random.default_rng(seed))
-        anchors = edge if site.fixed is None else edge | site.fixed[candidates]
+        chosen = SAMPLERS[choice.sampler](points, count, np.random.default_rng(choice.seed))
+        anchors = edge if preferred is None else edge | preferred[candidates]
         chosen = _snap(points, chosen, np.flatnonzero(anchors))
     chosen, cells = _connect(points, np.sort(chosen), outline, edge)
     require(
@@ -116,7 +110,7 @@ def _close_notches(
     Flow enters the mesh through every notch, and errors grow there.
     """
     coast = np.flatnonzero(edge)
-    rim = np.unique(geometry.boundary_faces(cells)[0]) if len(coast) else coast
+    rim = np.unique(simplices.boundary_faces(cells)[0]) if len(coast) else coast
     inner = rim[~edge[chosen[rim]]]
     if not len(inner):
         return chosen
@@ -140,7 +134,7 @@ def _refill(
     if not count or not len(spare):
         return spare[:0]
     cells = order_cells(points[chosen], cells)
-    by_size = np.argsort(-geometry.volumes(points[chosen], cells), kind="stable")
+    by_size = np.argsort(-simplices.volumes(points[chosen], cells), kind="stable")
     nearest = KDTree(points[spare]).query(points[chosen][cells[by_size]].mean(axis=1))[1]
     first = np.sort(np.unique(nearest, return_index=True)[1])
     return np.asarray(spare[nearest[first[:count]]])

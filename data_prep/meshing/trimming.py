@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from scipy.ndimage import binary_dilation, binary_erosion
 from scipy.spatial import KDTree
 
-from data_prep.meshing import geometry
+from data_prep.meshing.locating import CellLocator
+from data_prep.records import simplices
 
-_BLOCK = 20_000
 _MAX_PROBES = 512
 
 
@@ -52,19 +51,12 @@ def grid_outline(points: np.ndarray, sea: np.ndarray) -> Outline:
 
 def mesh_outline(points: np.ndarray, cells: np.ndarray) -> Outline:
     """Return the boundary of a given mesh, holes included."""
-    tree, inside = KDTree(points[cells].mean(axis=1)), geometry.Barycentric(points, cells)
+    locator = CellLocator(points, cells, slack=0.05)
 
     def outside(probes: np.ndarray) -> np.ndarray:
-        lost = np.arange(len(probes))
-        for first, last in ((1, 4), (5, 16), (17, 64)):
-            ranks = range(first, min(last, len(cells)) + 1)
-            if not len(lost) or not ranks:
-                break
-            near = tree.query(probes[lost], list(ranks))[1]
-            lost = lost[inside.depth(near, probes[lost, None]).max(axis=1) < -0.05]
-        return np.isin(np.arange(len(probes)), lost)
+        return np.bincount(locator.pairs(probes)[0], minlength=len(probes)) == 0
 
-    faces, opposite = geometry.boundary_faces(cells)
+    faces, opposite = simplices.boundary_faces(cells)
     middle = points[faces].mean(axis=1)
     inward = points[opposite] - middle
     size = np.linalg.norm(points[faces] - points[opposite, None], axis=-1).max(axis=1)
@@ -84,7 +76,7 @@ def trim(points: np.ndarray, cells: np.ndarray, outline: Outline) -> np.ndarray:
     kept = np.ones(len(cells), dtype=bool)
 
     # Each test sees only the cells that the cheaper ones before it have left.
-    kept[coastal] = ~_in_blocks(outline.outside, centre[coastal])
+    kept[coastal] = ~outline.outside(centre[coastal])
     coastal = coastal[kept[coastal]]
     pairs = np.column_stack(np.triu_indices(cells.shape[1], 1))
     ends = np.sort(cells[coastal][:, pairs], axis=-1).reshape(-1, 2)
@@ -92,11 +84,8 @@ def trim(points: np.ndarray, cells: np.ndarray, outline: Outline) -> np.ndarray:
     leaves = _edges_leave(points[ends[first]], outline, tree)
     kept[coastal] = ~leaves[edge].reshape(-1, len(pairs)).any(axis=1)
     coastal = coastal[kept[coastal]]
-    near = tree.query_ball_point(centre[coastal], radius[coastal])
-    cell = np.arange(len(coastal)).repeat([len(marks) for marks in near])
-    marks = outline.marks[np.fromiter(chain.from_iterable(near), dtype=np.int64)]
-    depth = geometry.Barycentric(points, cells[coastal]).depth(cell, marks)
-    kept[coastal[cell[depth > -1e-9]]] = False
+    with_marks = CellLocator(points, cells[coastal], slack=1e-9).pairs(outline.marks)[1]
+    kept[coastal[with_marks]] = False
     return cells[kept]
 
 
@@ -107,11 +96,5 @@ def _edges_leave(ends: np.ndarray, outline: Outline, tree: KDTree) -> np.ndarray
     count = np.clip(np.ceil(np.linalg.norm(along, axis=1) / step), 1, _MAX_PROBES).astype(np.int64)
     edge = np.arange(len(count)).repeat(count)
     share = (np.arange(len(edge)) - (np.cumsum(count) - count)[edge] + 1) / (count[edge] + 1)
-    outside = _in_blocks(outline.outside, start[edge] + share[:, None] * along[edge])
+    outside = outline.outside(start[edge] + share[:, None] * along[edge])
     return np.bincount(edge[outside], minlength=len(ends)) > 0
-
-
-def _in_blocks(test: Callable[[np.ndarray], np.ndarray], probes: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        [test(part) for part in np.array_split(probes, len(probes) // _BLOCK + 1)]
-    )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from data_prep import calendars, limits
-from data_prep.domain import Domain
-from data_prep.errors import UserError
+from data_prep.io import limits
+from data_prep.io.errors import UserError
 from data_prep.readers.piece import Field, Piece
+from data_prep.records import Domain, calendars
 
 
 class Observations:
@@ -56,7 +56,8 @@ class Observations:
         where = np.searchsorted(frames, self.frames[rows]), self.nodes[rows]
         result = np.full((len(frames), self.domain.size), np.nan)
         result[where] = values
-        for clash in np.flatnonzero(result[where] != values)[:1]:
+        if (differs := result[where] != values).any():
+            clash = differs.argmax()
             node, time = self.nodes[rows[clash]], self.times[self.frames[rows[clash]]]
             labels = self.domain.labels
             station = labels[node] if labels else self.domain.coordinates[node].tolist()

@@ -1,15 +1,15 @@
 """What every reader returns: a description of a file's contents, and a way to load them later."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from data_prep.domain import Domain
-from data_prep.errors import UserError
+from data_prep.records import Domain
+from data_prep.sources.finding import SourceFile
 
-Loader = Callable[[list[str], np.ndarray], list[np.ndarray]]
+ReadValues = Callable[[list[str], np.ndarray], list[np.ndarray]]
 """From field names and rising frame numbers to an array for each field, which broadcasts to
 (frame, node). It is sent to Dask workers, so it holds paths and no open files."""
 
@@ -38,7 +38,7 @@ class Piece:
     path: str
     domain: Domain
     fields: dict[str, Field]
-    load: Loader
+    load: ReadValues
     frames: int
     times: np.ndarray | None = None
     """None if the file carries no time."""
@@ -51,6 +51,8 @@ class Piece:
     """The keys of `data.select` that applied, each with the value that it found."""
     repeats_static: bool = False
     """Whether the format saves a static field anew with every frame."""
+    file: SourceFile = field(default_factory=lambda: SourceFile(uuid.uuid4().hex))
+    """Where it comes from. An object in Python is unlike any that came before."""
     in_memory: bool = False
     station_step: float | None = None
     """The usual time between one station's values, where the stations have their own times."""
@@ -66,22 +68,3 @@ def components(name: str, count: int, field: Field) -> dict[str, Field]:
 
 def is_precise(dtype: np.dtype) -> bool:
     return dtype.itemsize > (4 if dtype.kind == "f" else 2)
-
-
-class UnreadableError(UserError):
-    """A file is damaged, or is not what its name says."""
-
-
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Name the file in whatever a parser raises: each library has errors of its own."""
-    try:
-        yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise UnreadableError(
-            f"{name} cannot be read: {cause.rstrip('.')}. If it is truncated or damaged, "
-            "replace it or leave it out of data.source."
-        ) from error

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from data_prep import limits, regions
-from data_prep.domain import Axis, Domain
-from data_prep.errors import require
+from data_prep.io import limits
+from data_prep.io.errors import require
 from data_prep.readers.piece import Field, Piece, components
+from data_prep.records import Axis, Domain, regions
 from data_prep.settings import DataSettings
 
 FRAMES_A_SECOND = 60

@@ -12,11 +12,11 @@ import google_crc32c
 import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 
-from data_prep import limits
-from data_prep.domain import Domain
-from data_prep.errors import require
-from data_prep.meshing import splitting
-from data_prep.readers.piece import Field, Piece, components, is_precise, reading
+from data_prep.io import limits
+from data_prep.io.errors import reading, require
+from data_prep.readers import splitting
+from data_prep.readers.piece import Field, Piece, components, is_precise
+from data_prep.records import Domain
 from data_prep.settings import DataSettings
 
 # The part of `tf.Example` that holds bytes. A field is its name, message type and repetition.

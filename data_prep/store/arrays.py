@@ -12,7 +12,7 @@ from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, WrapperStore
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from data_prep.store import keys
 
 _TIME_CHUNK = 4096

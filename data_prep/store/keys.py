@@ -2,9 +2,9 @@
 
 from contextlib import AbstractContextManager
 
-from data_prep import files
-from data_prep.locations import reaching
-from data_prep.lock import exclusive
+from data_prep.io import files
+from data_prep.io.lock import exclusive
+from data_prep.io.urls import reaching
 
 
 def is_local(store: str) -> bool:

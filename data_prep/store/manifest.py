@@ -1,13 +1,16 @@
 """The manifest: a store holds exactly what it lists, and it is always written last."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from data_prep.errors import UserError, require
-from data_prep.records import Schema, Statistics
-from data_prep.sources import SourceFile
-from data_prep.splits import Cuts
+from data_prep.assemble.splits import Cuts
+from data_prep.io.errors import UserError
+from data_prep.io.formats import from_tree, require_known_format, to_tree
+from data_prep.io.roles import Role, upgrade_section
+from data_prep.records import DEFAULT_NODES, NodeChoice, Schema, Statistics
+from data_prep.settings import DataSettings, upgrade_schema
+from data_prep.sources.finding import SourceFile
 from data_prep.store import keys
 
 FORMAT = 1
@@ -18,12 +21,12 @@ UNFINISHED = "unfinished"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TrajectoryEntry:
     """A trajectory. Its groups are named by its place in the manifest's list."""
 
     name: str
-    site: str
-    """The group of its source nodes. Trajectories with the same site share their meshes."""
+    nodes_key: str = field(metadata={"alias": "site"})
+    """Names its source nodes. Trajectories with the same ones share their meshes."""
     cuts: Cuts
     chunk: int
     """Frames in a chunk of its source values."""
@@ -36,26 +39,6 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How a level's nodes are chosen."""
-
-    nodes: int | float
-    sampler: str
-    seed: int
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.nodes, float) and self.nodes == 1:
-            return "all"
-        plain = (self.sampler, self.seed) == ("farthest", 0)
-        return str(self.nodes) if plain else f"{self.nodes}-{self.sampler}-{self.seed}"
-
-    def count(self, usable: int) -> int:
-        wanted = max(round(self.nodes * usable), 1) if isinstance(self.nodes, float) else self.nodes
-        return min(wanted, usable)
-
-
-@dataclass(frozen=True)
 class Manifest:
     identity: str
     """A digest of the data and splits with which the store began."""
@@ -65,22 +48,17 @@ class Manifest:
     kind: str
     """grid, stations or mesh."""
     settings: dict[str, Any]
+    """The `data.*` settings that the store cannot change."""
     source: list[str]
     files: list[SourceFile]
     grouping: str
-    trajectories: list[Entry]
-    levels: dict[str, Recipe] = field(default_factory=dict)
+    """What made a trajectory: one, files or folders."""
+    trajectories: list[TrajectoryEntry]
+    levels: dict[str, NodeChoice] = field(default_factory=dict)
 
     def write(self, store: str) -> None:
-        saved = {
-            "format": FORMAT,
-            **vars(self),
-            "schema": self.schema.to_json(),
-            "statistics": self.statistics.to_json(),
-            "files": [file.to_json() for file in self.files],
-            "trajectories": [vars(entry) for entry in self.trajectories],
-            "levels": {name: vars(recipe) for name, recipe in self.levels.items()},
-        }
+        public = replace(self, files=[file.without_secrets() for file in self.files])
+        saved = {"format": FORMAT, **to_tree(public)}
         keys.write(store, MANIFEST, json.dumps(saved).encode())
 
 
@@ -90,20 +68,7 @@ def find_manifest(store: str) -> Manifest | None:
     if content is None:
         return None
     try:
-        saved = json.loads(content)
-        version = saved.pop("format")
-        require(
-            version <= FORMAT,
-            f"{store} has format {version}, but this release reads up to {FORMAT}. Upgrade it.",
-        )
-        saved["schema"] = Schema.from_json(saved["schema"])
-        saved["statistics"] = Statistics.from_json(saved["statistics"])
-        saved["files"] = [SourceFile.from_json(file) for file in saved["files"]]
-        saved["trajectories"] = [
-            Entry(**{**entry, "cuts": tuple(entry["cuts"])}) for entry in saved["trajectories"]
-        ]
-        saved["levels"] = {name: Recipe(**recipe) for name, recipe in saved["levels"].items()}
-        return Manifest(**saved)
+        return from_tree(Manifest, _upgrade(json.loads(content), store))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{store}/{MANIFEST} is damaged, or is not a store's. Prepare a new data.store."
@@ -117,3 +82,24 @@ def read_manifest(store: str) -> Manifest:
     if UNFINISHED in keys.contents(store):
         raise UserError(f"The store {store} is unfinished. Run the same prepare command again.")
     raise UserError(f"There is no store at {store}. Check data.store, or set data.source.")
+
+
+def _upgrade(saved: dict[str, Any], store: str) -> dict[str, Any]:
+    """Return the manifest of any earlier release in today's format. No array has changed."""
+    require_known_format(saved["format"], FORMAT, store)
+    settings = upgrade_section(DataSettings, saved["settings"], Role.STORE_IDENTITY)
+    return {**saved, "settings": settings, "schema": upgrade_schema(saved["schema"])}
+
+
+def choose_level(data: DataSettings, manifest: Manifest) -> NodeChoice:
+    """Return the level that `data` asks for; by default, the store's first."""
+    nodes = data.nodes
+    if nodes is None:
+        first = next(iter(manifest.levels.values()), None)
+        if first and (data.sampler, data.seed) == (DataSettings.sampler, DataSettings.seed):
+            return first
+        nodes = first.nodes if first else DEFAULT_NODES[manifest.kind]["store"]
+    choice = NodeChoice(nodes, data.sampler, data.seed)
+    if all(choice.count(entry.usable) == entry.usable for entry in manifest.trajectories):
+        return NodeChoice(1.0)
+    return choice

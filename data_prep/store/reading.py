@@ -1,18 +1,18 @@
 """Open a store for training. Values are read when they are sliced, through a bounded cache."""
 
 import threading
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
-from data_prep import splits
-from data_prep.digest import digest
-from data_prep.errors import require
-from data_prep.locations import absolute
-from data_prep.records import Frames, Level, Mesh, Trajectory
+from data_prep.assemble import splits
+from data_prep.io.errors import require
+from data_prep.io.formats import digest
+from data_prep.io.urls import absolute
+from data_prep.records import Axis, Domain, Frames, Level, Mesh, SourceNodes, Trajectory
 from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import Manifest, read_manifest
@@ -20,28 +20,15 @@ from data_prep.store.manifest import Manifest, read_manifest
 CACHE_BYTES = 512_000_000
 
 
-class ChunkCache:
+class ChunkCache(LRUCache[tuple[str, int], np.ndarray]):
     """The chunks that were used last. A copy in another process starts empty."""
 
     def __init__(self) -> None:
-        self._chunks: OrderedDict[tuple[str, int], np.ndarray] = OrderedDict()
-        self._lock = threading.Lock()
-        self.size = 0
+        super().__init__(CACHE_BYTES, getsizeof=lambda chunk: chunk.nbytes)
+        self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChunkCache, ()
-
-    def get(self, array: Array, number: int) -> np.ndarray:
-        key = array.path, number
-        with self._lock:
-            if key not in self._chunks:
-                start = number * array.chunk
-                self._chunks[key] = array.read(slice(start, start + array.chunk))
-                self.size += self._chunks[key].nbytes
-            self._chunks.move_to_end(key)
-            while self.size > CACHE_BYTES and len(self._chunks) > 1:
-                self.size -= self._chunks.popitem(last=False)[1].nbytes
-            return self._chunks[key]
 
 
 class StoredFrames:
@@ -59,10 +46,18 @@ class StoredFrames:
         start, stop, step = frames.indices(len(self))
         size = self._array.chunk
         parts = [
-            self._cache.get(self._array, first // size)[max(start - first, 0) : stop - first]
+            self._chunk(first)[max(start - first, 0) : stop - first]
             for first in range(start - start % size, stop, size)
         ]
         return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *parts])[::step]
+
+    @cachedmethod(
+        cache=lambda self: self._cache,
+        key=lambda self, first: (self._array.path, first),
+        lock=lambda self: self._cache.lock,
+    )
+    def _chunk(self, first: int) -> np.ndarray:
+        return self._array.read(slice(first, first + self._array.chunk))
 
 
 def open_level(store: str, name: str) -> Level:
@@ -73,7 +68,7 @@ def open_level(store: str, name: str) -> Level:
         f"The store {store} has no level {name}, only {', '.join(manifest.levels)}.",
     )
     entries = manifest.trajectories
-    first = {entry.site: index for index, entry in reversed(list(enumerate(entries)))}
+    first = {entry.nodes_key: index for index, entry in reversed(list(enumerate(entries)))}
     cache = ChunkCache()
     # On object storage, the time goes into waiting for many small reads.
     with ThreadPoolExecutor(1 if keys.is_local(store) else 16) as pool:
@@ -95,6 +90,19 @@ def read_mesh(store: str, group: str) -> Mesh:
     return Mesh(*(arrays.read(store, f"{group}/{key}") for key in names))
 
 
+def read_source_nodes(store: str, key: str) -> SourceNodes:
+    path = f"sites/{key}"
+    saved = arrays.read_json(store, path)["attributes"]
+    axes = tuple(
+        Axis(a["name"], tuple(a["dims"]), arrays.read(store, f"{path}/axis_{i}"), a["units"])
+        for i, a in enumerate(saved["axes"])
+    )
+    cells = arrays.read(store, f"{path}/cells") if saved["kind"] == "mesh" else None
+    labels = saved["labels"] and tuple(saved["labels"])
+    domain = Domain(saved["kind"], tuple(saved["dims"]), axes, saved["geographic"], cells, labels)
+    return SourceNodes(domain, *(arrays.read(store, f"{path}/{x}") for x in ("usable", "fixed")))
+
+
 def _trajectory(
     store: str,
     manifest: Manifest,
@@ -104,7 +112,7 @@ def _trajectory(
     index: int,
 ) -> Trajectory:
     entry, schema, group = manifest.trajectories[index], manifest.schema, level_group(name, index)
-    mesh = meshes[entry.site]
+    mesh = meshes[entry.nodes_key]
 
     def frames(key: str, columns: tuple[str, ...]) -> Frames:
         if not columns:

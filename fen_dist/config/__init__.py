@@ -1,1 +1,1 @@
-"""Presets, files and overrides, merged into checked settings."""
+"""All settings in one place: their keys, their checks and their YAML files."""

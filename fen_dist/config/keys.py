@@ -1,54 +1,42 @@
-"""The list of keys, with the defaults and explanations that stand in the dataclasses."""
+"""The list of keys, with the types, defaults and roles that stand in the dataclasses."""
 
-import ast
-import inspect
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from functools import cache
-from itertools import pairwise
-from typing import Any, get_type_hints
+from typing import Any
 
+from data_prep.io.roles import ANY_ROLE, Role, declared, values_with
 from fen_dist.config.settings import Settings
 
 
 @dataclass(frozen=True)
 class Key:
-    name: str
     type: Any
     default: Any
+    role: Role
+    about: Mapping[str, Any]
+    """What else its field declares: see `data_prep.io.roles.setting`."""
 
 
 @cache
 def sections() -> dict[str, Any]:
-    return get_type_hints(Settings)
+    return {section.name: section.type for section in fields(Settings)}
 
 
 @cache
 def keys() -> dict[str, Key]:
     """Every key, by its dotted name."""
-    defaults = flatten(Settings())
     return {
-        name: Key(name, hint, defaults[name])
+        f"{section}.{key.name}": Key(key.type, getattr(cls(), key.name), role, key.metadata)
         for section, cls in sections().items()
-        for key, hint in get_type_hints(cls).items()
-        if (name := f"{section}.{key}") in defaults
+        for key, role in declared(cls)
     }
 
 
-def flatten(settings: Settings) -> dict[str, Any]:
-    """The value of every key, by its dotted name."""
+def flatten(settings: Settings, roles: Role = ANY_ROLE) -> dict[str, Any]:
+    """Return the values of the keys with one of these roles, by dotted name."""
     return {
-        f"{section.name}.{key}": value
-        for section in fields(settings)
-        for key, value in asdict(getattr(settings, section.name)).items()
-    }
-
-
-def explanations(section: str) -> dict[str, str]:
-    """The docstring under each of a section's fields, by dotted name."""
-    (definition,) = ast.parse(inspect.getsource(sections()[section])).body
-    assert isinstance(definition, ast.ClassDef)
-    return {
-        f"{section}.{ast.unparse(field.target)}": " ".join(ast.literal_eval(text.value).split())
-        for field, text in pairwise(definition.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+        f"{section}.{key}": value
+        for section in sections()
+        for key, value in values_with(getattr(settings, section), roles).items()
     }

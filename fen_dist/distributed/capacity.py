@@ -1,15 +1,13 @@
 """What a Ray cluster offers, and how many workers of what size a run takes from it."""
 
-from __future__ import annotations
-
 import logging
 import time
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import ray
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from fen_dist.runs.hardware import MOST_CPUS, Hardware
 from fen_dist.training.settings import TrainSettings
 
@@ -41,7 +39,7 @@ class Capacity:
     busy_gpus: float = 0
 
     @classmethod
-    def of_cluster(cls) -> Capacity:
+    def of_cluster(cls) -> Self:
         resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         whole = cls([(x.get("CPU", 0), x.get("GPU", 0)) for x in resources])
         free = ray.available_resources()

@@ -15,7 +15,7 @@ import ray
 from dask.system import CPU_COUNT
 from ray._private import ray_constants, services
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 
 log = logging.getLogger(__name__)
 

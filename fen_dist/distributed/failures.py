@@ -9,15 +9,15 @@ from typing import Any
 import ray
 from ray.train import UserCallback
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
+from fen_dist.ranks import PeerLost
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import TrainingFailed, TrainingInterrupted
-from fen_dist.training.ranks import PeerLost
 
 MOST_FRUITLESS_RESTARTS = 5
 
 
-class Final(Exception):
+class FinalError(Exception):
     """Its argument is an error that would only happen again."""
 
 
@@ -29,11 +29,13 @@ def sorting_errors(rank: int) -> Iterator[None]:
     except (PeerLost, ConnectionError, TimeoutError):
         raise
     except (UserError, TrainingFailed, TrainingInterrupted) as error:
-        raise Final(error) from None
+        raise FinalError(error) from None
     except OSError as error:
-        raise Final(TrainingFailed(f"Worker {rank}: {error}")) from None
+        raise FinalError(TrainingFailed(f"Worker {rank}: {error}")) from None
     except Exception:
-        raise Final(TrainingFailed(f"Worker {rank}: {traceback.format_exc().rstrip()}")) from None
+        raise FinalError(
+            TrainingFailed(f"Worker {rank}: {traceback.format_exc().rstrip()}")
+        ) from None
 
 
 @dataclass
@@ -48,15 +50,16 @@ class Retries(UserCallback):
 
     def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
         for error in worker_exceptions.values():
-            if isinstance(error, Final):
+            if isinstance(error, FinalError):
                 raise error
         # Ranks that lost a peer know less about the cause than Ray does.
         rank, error = min(worker_exceptions.items(), key=lambda x: isinstance(x[1], PeerLost))
         reason = " ".join(str(getattr(error, "health_check_failure", error)).split())
         reached = self.checkpoints.count()
-        self.restarts, self.reached = self.restarts * (reached == self.reached) + 1, reached
+        self.restarts = self.restarts + 1 if reached == self.reached else 1
+        self.reached = reached
         if self.restarts > MOST_FRUITLESS_RESTARTS:
-            raise Final(
+            raise FinalError(
                 TrainingFailed(
                     f"Workers were lost {self.restarts} times with no checkpoint in between. If "
                     "they ran out of memory, lower train.micro_batch_cells or solver.memory_gb; if "

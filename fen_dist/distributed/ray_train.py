@@ -1,7 +1,5 @@
 """Data-parallel training on Ray Train."""
 
-from __future__ import annotations
-
 import logging
 import os
 import tempfile
@@ -20,18 +18,18 @@ from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, Sca
 from fen_dist.config.settings import Settings
 from fen_dist.distributed.capacity import Capacity, Workers, choose_workers, hardware_of
 from fen_dist.distributed.cluster import connect
-from fen_dist.distributed.failures import Final, Retries, sorting_errors
+from fen_dist.distributed.failures import FinalError, Retries, sorting_errors
 from fen_dist.distributed.relay import new_mailbox, sending
 from fen_dist.distributed.rendezvous import NodeAddressConfig
 from fen_dist.distributed.visibility import marked, require_visible
-from fen_dist.distributed.watch import Introduction, Watch
+from fen_dist.distributed.watch import ControllerHandle, Watch
+from fen_dist.ranks import Ranks
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
 from fen_dist.runs.signals import stop_requests
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback, TrainingFailed
-from fen_dist.training.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +72,7 @@ def fit(
     # It would cost a process at every start, for notices that the loop does not read.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
     mailbox, checkpoints = new_mailbox(), Checkpoints(plan.folder / "checkpoints")
-    hooks: list[Any] = [Retries(checkpoints, mailbox), Introduction(mailbox)]
+    hooks: list[Any] = [Retries(checkpoints, mailbox), ControllerHandle(mailbox)]
     # Ray Train insists on a folder, but gets no checkpoints: those are in the run's own.
     with marked(plan) as mark, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         trainer = ray.train.torch.TorchTrainer(
@@ -111,7 +109,9 @@ def _run(trainer: Any, outcome: Future[Any]) -> None:
     except Exception as error:
         cause = getattr(error, "controller_failure", error)
         outcome.set_exception(
-            cause.args[0] if isinstance(cause, Final) else TrainingFailed(f"Ray Train: {cause}")
+            cause.args[0]
+            if isinstance(cause, FinalError)
+            else TrainingFailed(f"Ray Train: {cause}")
         )
 
 

@@ -1,7 +1,5 @@
 """Runs a sweep's trials on Ray Tune."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os
@@ -17,14 +15,14 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from fen_dist.distributed.capacity import Capacity, Workers, choose_workers, hardware_of
 from fen_dist.distributed.cluster import connect
-from fen_dist.distributed.ray_tune_trial import Job, TrialActor
+from fen_dist.distributed.ray_tune_trial import TrialActor, TrialRunner
 from fen_dist.runs.signals import stop_requests
-from fen_dist.sweeps.ledger import Ledger, standing
 from fen_dist.sweeps.space import extremes
 from fen_dist.sweeps.sweep import Sweep
+from fen_dist.sweeps.trial_queue import TrialQueue, asha_result
 from fen_dist.training.events import TrainingInterrupted
 
 log = logging.getLogger(__name__)
@@ -39,9 +37,9 @@ TUNE_ENVIRONMENT = {
 }
 
 
-def run_trials(ledger: Ledger) -> None:
-    """Run trials until the ledger has no more, and record how each ends."""
-    sweep = ledger.sweep
+def run_trials(trial_queue: TrialQueue) -> None:
+    """Run trials until the queue has no more, and record how each ends."""
+    sweep = trial_queue.sweep
     with connect(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         workers, concurrent = share_cluster(sweep, Capacity.of_cluster())
         patience = sweep.settings.train.wait_for_nodes
@@ -54,15 +52,17 @@ def run_trials(ledger: Ledger) -> None:
         bundle = (
             {"CPU": workers.cpus, "GPU": workers.gpus} if workers.most == 1 else {"memory": 1.0}
         )
-        actor = tune.with_parameters(TrialActor, job=Job(sweep, workers, hardware))
-        ledger.start_clock()
+        actor = tune.with_parameters(TrialActor, runner=TrialRunner(sweep, workers, hardware))
+        trial_queue.start_clock()
         with stop_requests() as stop, patch.dict(os.environ, TUNE_ENVIRONMENT):
             logging.getLogger("ray.tune").setLevel(logging.ERROR)
             tune.Tuner(
                 tune.with_resources(actor, tune.PlacementGroupFactory([bundle])),
                 tune_config=tune.TuneConfig(
-                    search_alg=_FromLedger(ledger),
-                    scheduler=_asha(ledger) if sweep.settings.tune.scheduler == "asha" else None,
+                    search_alg=_FromQueue(trial_queue),
+                    scheduler=_asha(trial_queue)
+                    if sweep.settings.tune.scheduler == "asha"
+                    else None,
                     num_samples=-1,
                     max_concurrent_trials=concurrent,
                     reuse_actors=True,
@@ -71,13 +71,15 @@ def run_trials(ledger: Ledger) -> None:
                     name=Path(scratch).name,
                     storage_path=scratch,
                     verbose=0,
-                    callbacks=[_ToLedger(ledger)],
+                    callbacks=[_ToQueue(trial_queue)],
                     stop=_OnRequest(stop),
                     failure_config=tune.FailureConfig(max_failures=RESTARTS),
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
             ).fit()
-    if not ledger.exhausted or any(trial.status == "unfinished" for trial in ledger.trials):
+    if not trial_queue.exhausted or any(
+        trial.status == "unfinished" for trial in trial_queue.trials
+    ):
         raise TrainingInterrupted("The sweep is stopped. The same command resumes it.")
 
 
@@ -100,9 +102,9 @@ def share_cluster(sweep: Sweep, capacity: Capacity) -> tuple[Workers, int]:
     return workers, int(min(room, settings.concurrent or math.inf, sweep.budget))
 
 
-def _asha(ledger: Ledger) -> ASHAScheduler:
+def _asha(trial_queue: TrialQueue) -> ASHAScheduler:
     """The scheduler, told of the trials that ended before the sweep was resumed."""
-    sweep = ledger.sweep
+    sweep = trial_queue.sweep
     epochs = [sweep.settings.train.epochs, sweep.settings.tune.grace]
     for name, values in sweep.space.items():
         epochs += extremes(values) if "train.epochs" in name.split(",") else []
@@ -115,53 +117,53 @@ def _asha(ledger: Ledger) -> ASHAScheduler:
         reduction_factor=sweep.settings.tune.reduction,
         stop_last_trials=False,
     )
-    for trial in (trial for trial in ledger.trials if trial not in ledger.waiting):
+    for trial in (trial for trial in trial_queue.trials if trial not in trial_queue.waiting):
         stand_in = SimpleNamespace(trial_id=f"earlier-{trial.number}")
         scheduler.on_trial_add(None, stand_in)
         for epoch in range(1, len(trial.history) + 1):
             scheduler.on_trial_result(
-                None, stand_in, standing(sweep, trial.point, trial.history[:epoch])
+                None, stand_in, asha_result(sweep, trial.point, trial.history[:epoch])
             )
     return scheduler
 
 
-class _FromLedger(Searcher):
-    def __init__(self, ledger: Ledger) -> None:
+class _FromQueue(Searcher):
+    def __init__(self, trial_queue: TrialQueue) -> None:
         super().__init__()
-        self.ledger = ledger
+        self.trial_queue = trial_queue
 
     def suggest(self, trial_id: str) -> Any:
-        if self.ledger.exhausted:
+        if self.trial_queue.exhausted:
             return Searcher.FINISHED
-        return {"number": self.ledger.start_next().number}
+        return {"number": self.trial_queue.start_next().number}
 
     def on_trial_complete(self, *_: Any, **__: Any) -> None:
-        """`_ToLedger` hears of it too, and also of an error's cause."""
+        """`_ToQueue` hears of it too, and also of an error's cause."""
 
 
 @dataclass
-class _ToLedger(tune.Callback):
-    ledger: Ledger
+class _ToQueue(tune.Callback):
+    trial_queue: TrialQueue
 
     def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
-        self.ledger.show_progress()
+        self.trial_queue.show_progress()
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
         number = trial.config["number"]
-        self.ledger.running[number] = result["doing"]
+        self.trial_queue.running[number] = result["doing"]
         for warning in result["warnings"]:
             log.warning("Trial %d: %s", number, warning)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         # A trial that did not say how it ended was stopped by the scheduler.
         result, number = trial.last_result, trial.config["number"]
-        self.ledger.end(number, result.get("status", "stopped"), result.get("cause", ""))
+        self.trial_queue.end(number, result.get("status", "stopped"), result.get("cause", ""))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         cause = f"Its process was lost {RESTARTS + 1} times. {trial.get_pickled_error()}"
-        self.ledger.end(trial.config["number"], "failed", cause)
+        self.trial_queue.end(trial.config["number"], "failed", cause)
 
 
 @dataclass

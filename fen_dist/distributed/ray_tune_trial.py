@@ -1,7 +1,5 @@
 """A trial as Ray Tune sees it: an actor that trains in a thread, and pauses after each epoch."""
 
-from __future__ import annotations
-
 import logging
 import queue
 import socket
@@ -15,16 +13,16 @@ from typing import Any
 import torch
 from ray import tune
 
-from data_prep import files
-from data_prep.errors import UserError, require
-from data_prep.lock import exclusive
+from data_prep.io.errors import UserError, require
+from data_prep.io.lock import exclusive
 from fen_dist.distributed.capacity import Workers
+from fen_dist.ranks import Ranks
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.plan import make_plan
-from fen_dist.sweeps.ledger import NOT_COMPARED, standing
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.training import train_trial
 from fen_dist.sweeps.trial import Status
+from fen_dist.sweeps.trial_queue import NOT_COMPARED, asha_result
 from fen_dist.training.events import (
     Callback,
     StepEvent,
@@ -32,7 +30,6 @@ from fen_dist.training.events import (
     TrainingFailed,
     TrainingInterrupted,
 )
-from fen_dist.training.ranks import Ranks
 from fen_dist.training.state import Progress
 
 log = logging.getLogger(__name__)
@@ -48,8 +45,8 @@ class TrialActor(tune.Trainable):
     run is closed and the workers are free.
     """
 
-    def setup(self, config: dict[str, Any], *, job: Job) -> None:  # type: ignore[override]
-        self.job, self.warnings = job, queue.SimpleQueue[logging.LogRecord]()
+    def setup(self, config: dict[str, Any], *, runner: "TrialRunner") -> None:  # type: ignore[override]
+        self.runner, self.warnings = runner, queue.SimpleQueue[logging.LogRecord]()
         # What an actor prints does not reach the user, so its warnings go with its results.
         handler = QueueHandler(self.warnings)
         handler.setLevel(logging.WARNING)
@@ -72,20 +69,20 @@ class TrialActor(tune.Trainable):
         self.thread.join()
 
     def _begin(self, config: dict[str, Any]) -> None:
-        self.channel = _Channel(self.job.sweep, config["number"])
-        self.thread = threading.Thread(target=self.job.run, args=(self.channel,), daemon=True)
+        self.channel = _Channel(self.runner.sweep, config["number"])
+        self.thread = threading.Thread(target=self.runner.run, args=(self.channel,), daemon=True)
         self.thread.start()
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialRunner:
     """What all trials of a sweep share."""
 
     sweep: Sweep
     workers: Workers
     hardware: Hardware
 
-    def run(self, channel: _Channel) -> None:
+    def run(self, channel: "_Channel") -> None:
         try:
             self._train(channel)
         except TrainingInterrupted:
@@ -101,10 +98,10 @@ class Job:
         else:
             channel.end("finished")
 
-    def _train(self, channel: _Channel) -> None:
+    def _train(self, channel: "_Channel") -> None:
         sweep, workers = self.sweep, self.workers
         require(
-            files.exists(sweep.trial_folder(channel.number) / "trial.json"),
+            sweep.trial_folder(channel.number).has("trial.json"),
             f"The node {socket.gethostname()} cannot see run.dir={sweep.folder.url}. Put the store "
             "and the sweep on a shared disk, or give URLs such as s3://bucket/sweep.",
         )
@@ -112,7 +109,7 @@ class Job:
         settings = sweep.trial_settings(trial)
         if workers.most == 1:
             settings = replace(settings, train=replace(settings.train, workers=0))
-        work = partial(train_trial, sweep.yardstick)
+        work = partial(train_trial, sweep.objective)
         with exclusive(sweep.trial_folder(trial.number).url):
             plan = make_plan(settings, sweep.level(trial), self.hardware, workers.most)
             plan.record()
@@ -145,7 +142,7 @@ class _Channel(Callback):
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         if not self.stop.is_set():
             point = self.sweep.trial(self.number).point
-            self.results.put(standing(self.sweep, point, progress.history))
+            self.results.put(asha_result(self.sweep, point, progress.history))
             self.verdict.wait()
             self.verdict.clear()
         if self.stop.is_set():

@@ -4,8 +4,6 @@
 lines that differ only in their numbers. Neither can show progress.
 """
 
-from __future__ import annotations
-
 import copy
 import logging
 import queue

@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from data_prep import files
-from data_prep.errors import UserError, require
-from data_prep.store.reading import open_level
+from data_prep.io import files
+from data_prep.io.errors import UserError, require
+from data_prep.store import open_level
+from fen_dist.ranks import Ranks
 from fen_dist.runs.plan import Plan
-from fen_dist.training.ranks import Ranks
 
 
 @contextmanager

@@ -24,7 +24,7 @@ SECONDS_TO_WIND_UP = 60
 
 
 @dataclass
-class Introduction(ControllerCallback):
+class ControllerHandle(ControllerCallback):
     """Hands the driver Ray Train's controller, which `Trainer.fit` keeps to itself."""
 
     mailbox: Any
@@ -63,7 +63,7 @@ class Watch:
 
     def _wind_up(self, outcome: Future[Any], *, gently: bool) -> None:
         """End the run. Its thread must not be left inside Ray when the caller disconnects."""
-        abort_at = time.monotonic() + SECONDS_TO_WIND_UP * gently
+        abort_at = time.monotonic() + (SECONDS_TO_WIND_UP if gently else 0)
         while not wait([outcome], SECONDS_BETWEEN_EXCHANGES).done:
             self._collect((), stop=True)
             if self.controller and time.monotonic() > abort_at:

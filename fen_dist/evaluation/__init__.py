@@ -1,1 +1,1 @@
-"""Scores of a trained model, and the reference forecasts that stand beside them."""
+"""Every metric, and every reference forecast that a model is set beside."""

@@ -1,8 +1,7 @@
 """A linear forecast from each node's and its neighbours' last frames."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -27,7 +26,7 @@ class LeastSquares:
     """(step, feature, predictor), for the change since the start frame."""
 
     @classmethod
-    def fit(cls, train: Windows, loader: Loader) -> LeastSquares:
+    def fit(cls, train: Windows, loader: Loader) -> Self:
         # Windows whose context repeats a trajectory's first frame would bend the fit.
         if (whole := train.starts[:, 1] >= CONTEXT - 1).any():
             train = train[whole]

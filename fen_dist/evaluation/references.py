@@ -1,17 +1,16 @@
 """Forecasts that any learned model has to beat. They start from the same filled frames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 
 from fen_dist.batch import Forecast, Inputs, Targets
-from fen_dist.training.step import CELLS_IN_A_SOLVE
+from fen_dist.scaling import Scaling
 from fen_dist.windows.loader import Loader
-from fen_dist.windows.order import micro_batches
+from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 from fen_dist.windows.splits import Windows
 
 FITTING_WINDOWS = 512
@@ -27,6 +26,25 @@ def fitting_batches(train: Windows, loader: Loader) -> Iterator[tuple[Inputs, Ta
         yield loader.batch([loader.window(trajectories[n], i, some.horizon) for n, i in starts])
 
 
+@dataclass(frozen=True)
+class Persistence:
+    """Repeats the start frame, in the data's own units."""
+
+    scaling: Scaling
+
+    def __call__(self, inputs: Inputs) -> Forecast:
+        if self.scaling.daily_mean is None:
+            return Forecast(inputs.state.expand(inputs.lead_times.shape[1], -1, -1))
+        # Standardised by calendar day, the same value is another number on each day.
+        times = inputs.start + inputs.time_step * np.pad(inputs.lead_times.T, ((1, 0), (0, 0)))
+        mean, std = (x.reshape(*times.shape, -1) for x in self.scaling.moments(times.ravel()))
+        factor, shift = (
+            inputs.to_device(x[1:]).mT[..., inputs.window]
+            for x in (std[0] / std, (mean[0] - mean) / std)
+        )
+        return Forecast(inputs.state * factor + shift)
+
+
 @dataclass(frozen=True, eq=False)
 class DampedPersistence:
     """Let the start frame decay to each node's training mean."""
@@ -35,7 +53,7 @@ class DampedPersistence:
     """(step,)"""
 
     @classmethod
-    def fit(cls, train: Windows, loader: Loader) -> DampedPersistence:
+    def fit(cls, train: Windows, loader: Loader) -> Self:
         """Find each lead step's factor by least squares."""
         products, squares = np.zeros((2, train.horizon))
         for inputs, targets in fitting_batches(train, loader):
@@ -46,5 +64,5 @@ class DampedPersistence:
         return cls(np.divide(products, squares, out=np.ones_like(squares), where=squares > 0))
 
     def __call__(self, inputs: Inputs) -> Forecast:
-        factors = inputs.per_window(self.factors)[:, None, None]
+        factors = inputs.to_device(self.factors)[:, None, None]
         return Forecast(inputs.node_mean + factors * (inputs.state - inputs.node_mean))

@@ -1,17 +1,16 @@
 """What P1 elements need to know about a mesh of simplices."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_prep.errors import require
-from data_prep.meshing.geometry import neighbours
+from data_prep.io.errors import require
+from data_prep.records import neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class Geometry:
         *,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
-    ) -> Geometry:
+    ) -> Self:
         """Measure `points` (node, space) and `cells` (cell, vertex), in double precision."""
         n_vertices = points.shape[1] + 1
         require(
@@ -87,7 +86,7 @@ class Geometry:
         )
 
     @classmethod
-    def union(cls, meshes: Sequence[Geometry]) -> Geometry:
+    def union(cls, meshes: Sequence[Self]) -> Self:
         """Put meshes side by side, with no cell between them."""
         if len(meshes) == 1:
             return meshes[0]
@@ -104,7 +103,7 @@ class Geometry:
     def n_cells(self) -> int:
         return self.cells.shape[1]
 
-    def blocks(self, count: int) -> list[Geometry]:
+    def blocks(self, count: int) -> list["Geometry"]:
         """Split the cells into `count` blocks. Each keeps all the nodes, and their full mass."""
         per_cell = [x for name, x in vars(self).items() if name not in ("points", "mass")]
         return [

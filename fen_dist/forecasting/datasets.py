@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from data_prep import ugrid
-from data_prep.domain import Axis, Domain
-from data_prep.records import Mesh, Schema
+from data_prep.records import (
+    Axis,
+    Domain,
+    Mesh,
+    Schema,
+    cell_dimension,
+    cells_attributes,
+    topology_attributes,
+)
 from fen_dist.forecasting.dynamics import Dynamics
 
 SOURCE = "fen_dist"
@@ -89,12 +95,8 @@ def _located(domain: Domain, start: float, schema: Schema) -> tuple[xr.Dataset, 
         return dataset, {}
 
     dim = len(domain.axes)
-    dataset.coords[CELLS] = (
-        (ugrid.element(dim), "vertex"),
-        domain.cells,
-        ugrid.cells_attributes(dim),
-    )
-    dataset.coords[TOPOLOGY] = (), np.int32(0), ugrid.topology_attributes(domain.names, CELLS)
+    dataset.coords[CELLS] = ((cell_dimension(dim), "vertex"), domain.cells, cells_attributes(dim))
+    dataset.coords[TOPOLOGY] = (), np.int32(0), topology_attributes(domain.names, CELLS)
     dataset.attrs["Conventions"] += " UGRID-1.0"
     return dataset, {"mesh": TOPOLOGY, "location": "node"}
 

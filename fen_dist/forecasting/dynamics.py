@@ -1,16 +1,13 @@
 """What a FEN has learned, in physical units: its velocity field and the terms of du/dt."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from data_prep.calendars import DAY
-from data_prep.projection import EARTH_RADIUS
-from data_prep.records import Mesh, Schema
+from data_prep.records import DAY, EARTH_RADIUS, Mesh, Schema
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
 from fen_dist.models.base import Model
@@ -36,7 +33,7 @@ class Dynamics:
     @torch.no_grad()
     def of(
         cls, model: Model, inputs: Inputs, scaling: Scaling, schema: Schema, mesh: Mesh
-    ) -> Dynamics | None:
+    ) -> Self | None:
         """None for a model that is not made of PDE terms."""
         if not isinstance(model, FEN):
             return None

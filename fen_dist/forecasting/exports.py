@@ -13,15 +13,20 @@ import fsspec
 import numpy as np
 import xarray as xr
 
-from data_prep import files
-from data_prep.errors import require
+from data_prep.io import files
+from data_prep.io.errors import require
 from fen_dist.forecasting.datasets import CELLS, PERIOD, REFERENCE_TIME, SOURCE, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
 from fen_dist.spreadsheet import as_text
 
 
 def export(dataset: xr.Dataset, url: str) -> None:
-    """Write a forecast to a path or URL, in the format that its suffix names."""
+    """Write a forecast. It replaces only an earlier forecast.
+
+    Args:
+        dataset: What `forecast` or `dynamics` returned.
+        url: A path or URL that ends in `.nc`, `.zarr`, `.csv` or `.pvd`.
+    """
     url = str(url).rstrip("/")
     suffix = Path(url).suffix.lower()
     require(suffix in FORMATS, f"{url} must end in one of {', '.join(FORMATS)}.")
@@ -80,7 +85,7 @@ def _zarr(dataset: xr.Dataset, url: str, scratch: Path) -> None:
         return
     new, old = (f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}{files.PARTIAL}" for _ in range(2))
     try:
-        _copy(scratch, url.rpartition("/")[0] + "/" * ("/" in url) + new.rpartition("/")[2])
+        _copy(scratch, filesystem.unstrip_protocol(new))
         if filesystem.exists(path):
             filesystem.mv(path, old, recursive=True)
         filesystem.mv(new, path, recursive=True)

@@ -1,7 +1,5 @@
 """Forecasts from a saved model, as xarray objects."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,20 +11,19 @@ import numpy as np
 import torch
 import xarray as xr
 
-from data_prep.domain import Domain
-from data_prep.errors import require
-from data_prep.records import Level, Schema
+from data_prep.io.errors import UserError, require
+from data_prep.meshing import Interpolation
+from data_prep.records import Domain, Level, Schema
 from data_prep.settings import check_nodes
+from fen_dist.evaluation.divergence import attempt
 from fen_dist.forecasting import times as clock
 from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset
-from fen_dist.forecasting.divergence import attempt
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.forecasting.exports import export
-from fen_dist.forecasting.interpolation import Interpolation
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.forecasting.origin import Origin, choose
 from fen_dist.forecasting.places import given_places
 from fen_dist.forecasting.settings import check_span
+from fen_dist.forecasting.start import ForecastStart, choose_trajectory
 from fen_dist.models.base import Model
 from fen_dist.solver.integrate import SolverFailure
 
@@ -37,11 +34,7 @@ MOST_VALUES = 500_000_000
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:
-    """What `fen_dist.load` returns. The arguments mean what the `forecast.*` keys do.
-
-    `data` is an `xarray.Dataset` or raw files, laid out like those that the model was trained on,
-    or an open level of a store.
-    """
+    """A trained model, as `fen_dist.load` returns it. `model` is its `torch.nn.Module`."""
 
     saved: SavedModel
 
@@ -65,19 +58,36 @@ class Forecaster:
         nodes: int | float | None = None,
         trajectory: int | str | None = None,
     ) -> xr.Dataset:
-        """Raises `UserError` for bad input, and `SolverFailure` if the forecast diverges."""
+        """Return a forecast from `data`, in its own names, units and calendar.
+
+        Args:
+            data: An xarray object or raw files laid out like the training data, or a level.
+            start: The start frame's number, date or time. By default, the last frame with values.
+            steps: How many frames to forecast. By default, the training horizon.
+            times: In place of `steps`: dates, or times since the start (days, for dated data).
+            at: `"mesh"`, `"source"` (the data's own nodes), points (point, space), or a CSV file.
+            nodes: Solve on a new mesh of this many, or this share, of the data's nodes.
+            trajectory: Its name or number. By default, the last.
+
+        Raises:
+            UserError: The input is at fault.
+            SolverFailure: The forecast diverged.
+
+        Example:
+            forecaster.forecast(xr.open_dataset("today.nc"), times=[0.5, 1, 2], at="source")
+        """
         check_span(steps, times)
-        with self._origin(data, trajectory, start, nodes) as origin:
-            mesh = origin.trajectory.mesh
-            places, usable = self._places(origin, at)
-            wanted, solved = self._times(origin, steps, times)
+        with self._start(data, trajectory, start, nodes) as begin:
+            mesh = begin.trajectory.mesh
+            places, usable = self._places(begin, at)
+            wanted, solved = self._times(begin, steps, times)
             rows = max(len(wanted) * places.size, len(solved) * len(mesh.points))
             require(
                 (count := rows * len(self.schema.variables)) <= MOST_VALUES,
                 f"The forecast would hold {count:,} values; the limit is {MOST_VALUES:,}. Ask for "
                 "fewer steps or places.",
             )
-            values = self._solve(origin, solved)[np.searchsorted(solved, wanted)]
+            values = self._solve(begin, solved)[np.searchsorted(solved, wanted)]
 
         if usable is not None:
             to_places = Interpolation.to(mesh, self.schema.project(places.coordinates))
@@ -85,7 +95,7 @@ class Forecaster:
                 log.warning("%d place(s) lie outside the mesh; their values are missing.", outside)
             values = to_places(values.swapaxes(0, 1)).swapaxes(0, 1)
             values[:, ~usable] = np.nan
-        return forecast_dataset(values, wanted, origin.time, places, self.schema)
+        return forecast_dataset(values, wanted, begin.time, places, self.schema)
 
     __call__ = forecast
 
@@ -97,30 +107,33 @@ class Forecaster:
         nodes: int | float | None = None,
         trajectory: int | str | None = None,
     ) -> xr.Dataset:
-        """The learned velocity, its divergence and each term of du/dt, at the start frame."""
+        """Return the learned velocity, its divergence and each term of du/dt, at the start frame.
+
+        The arguments are those of `forecast`.
+        """
         saved, loader = self.saved, self.saved.loader()
-        with self._origin(data, trajectory, start, nodes) as origin:
-            now, mesh = np.array([origin.time]), origin.trajectory.mesh
-            origin.check_known(now, saved)
-            inputs = loader.inputs([loader.start(origin.trajectory, origin.start, now)])
+        with self._start(data, trajectory, start, nodes) as begin:
+            now, mesh = np.array([begin.time]), begin.trajectory.mesh
+            begin.check_known(now, saved)
+            inputs = loader.inputs([loader.start(begin.trajectory, begin.start, now)])
         dynamics = Dynamics.of(self.model, inputs, saved.scaling, self.schema, mesh)
-        require(dynamics, f"{self.model.settings.name} is not made of PDE terms; a FEN is.")
-        assert dynamics
-        return dynamics_dataset(dynamics, self.schema, mesh, origin.time)
+        if dynamics is None:
+            raise UserError(f"{self.model.settings.name} is not made of PDE terms; a FEN is.")
+        return dynamics_dataset(dynamics, self.schema, mesh, begin.time)
 
     write = staticmethod(export)
 
     @contextmanager
-    def _origin(
+    def _start(
         self, data: Any, name: int | str | None, start: Any, nodes: float | None
-    ) -> Iterator[Origin]:
+    ) -> Iterator[ForecastStart]:
         check_nodes("forecast.nodes", nodes)
         if isinstance(data, Level):
             require(nodes is None, "A level has its own mesh. Open another level, or omit nodes.")
-            yield Origin.in_store(self.saved, data, name, start)
+            yield ForecastStart.in_store(self.saved, data, name, start)
             return
-        from data_prep.raw import open_raw
-        from fen_dist.forecasting.new_data import origin_in
+        from data_prep.convert.raw import open_raw
+        from fen_dist.forecasting.new_data import start_in_raw
 
         if isinstance(data, xr.DataArray):
             data = data.to_dataset(name=data.name or self.schema.variables[0])
@@ -129,34 +142,34 @@ class Forecaster:
         elif not isinstance(data, xr.Dataset):
             data = [str(path) for path in data]
         with open_raw(data, self.schema) as trajectories:
-            yield origin_in(self.saved, choose(trajectories, name), start, nodes)
+            yield start_in_raw(self.saved, choose_trajectory(trajectories, name), start, nodes)
 
-    def _places(self, origin: Origin, at: Any) -> tuple[Domain, np.ndarray | None]:
+    def _places(self, begin: ForecastStart, at: Any) -> tuple[Domain, np.ndarray | None]:
         """Where values are wanted and, unless that is the mesh, which places are not land."""
         if isinstance(at, str) and at == "mesh":
-            return origin.nodes(self.schema), None
+            return begin.nodes(self.schema), None
         if isinstance(at, str) and at == "source":
-            return origin.source, origin.usable()
+            return begin.source, begin.usable()
         places = given_places(at, self.schema)
         return places, np.ones(places.size, bool)
 
     def _times(
-        self, origin: Origin, steps: int | None, times: Iterable[Any] | None
+        self, begin: ForecastStart, steps: int | None, times: Iterable[Any] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The times that are wanted, and those that the model must pass through."""
         step = self.saved.scaling.time_step
 
         def frames(count: int) -> np.ndarray:
-            return clock.following(origin.trajectory.times, origin.start, count, step, self.schema)
+            return clock.following(begin.trajectory.times, begin.start, count, step, self.schema)
 
         if times is None:
             wanted = frames(steps or self.saved.horizon)
             return wanted, wanted
         one = isinstance(times, str) or not np.iterable(times)
-        wanted = clock.requested([times] if one else times, origin.time, step, self.schema)
+        wanted = clock.requested([times] if one else times, begin.time, step, self.schema)
         if not self.model.needs_even_steps:
             return wanted, wanted
-        grid = frames(min(int(1.2 * (wanted[-1] - origin.time) / step) + 1, clock.MOST_STEPS))
+        grid = frames(min(int(1.2 * (wanted[-1] - begin.time) / step) + 1, clock.MOST_STEPS))
         slack = clock.SAME_TIME * step
         chosen = np.searchsorted(grid, wanted - slack).clip(max=len(grid) - 1)
         require(
@@ -166,15 +179,13 @@ class Forecaster:
         )
         return grid[chosen], grid[: chosen[-1] + 1]
 
-    def _solve(self, origin: Origin, times: np.ndarray) -> np.ndarray:
+    def _solve(self, begin: ForecastStart, times: np.ndarray) -> np.ndarray:
         """(time, node, feature), in the data's units."""
-        origin.check_known(times, self.saved)
-        span = [self.schema.format_time(time) for time in (origin.time, times[-1])]
-        log.info(
-            "Forecasting from %s to %s on %d nodes.", *span, len(origin.trajectory.mesh.points)
-        )
+        begin.check_known(times, self.saved)
+        span = [self.schema.format_time(time) for time in (begin.time, times[-1])]
+        log.info("Forecasting from %s to %s on %d nodes.", *span, len(begin.trajectory.mesh.points))
         loader = self.saved.loader()
-        inputs = loader.inputs([loader.start(origin.trajectory, origin.start, times)])
+        inputs = loader.inputs([loader.start(begin.trajectory, begin.start, times)])
         forecast = attempt(self.model.eval(), inputs)
         if forecast is None:
             raise SolverFailure(

@@ -1,19 +1,21 @@
 """`model.safetensors`: a trained model with all that a forecast needs, and no pickle."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 
-from data_prep import files
-from data_prep.errors import UserError, require
+from data_prep.io import files
+from data_prep.io.errors import UserError, require
+from data_prep.io.formats import from_tree, require_known_format, to_tree
+from data_prep.io.roles import Role, upgrade_section, values_with
 from data_prep.records import Mesh, Schema
+from data_prep.settings import upgrade_schema
 from fen_dist.models.base import Model
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
@@ -21,8 +23,11 @@ from fen_dist.scaling import Scaling
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.loader import Loader
 
-FORMAT_VERSION = 1
+FORMAT = 1
 FILE_NAME = "model.safetensors"
+_SAVED = ~(Role.EXECUTION | Role.MACHINE)
+_MESH_KEYS = ("points", "cells", "fixed", "node_mean", "node_std", "source_nodes")
+"""The file's names for the fields of `Mesh`, in their order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +44,14 @@ class SavedModel:
 
     def save(self, url: str) -> None:
         header = {
-            "format": FORMAT_VERSION,
-            "model": asdict(self.model.settings),
-            "solver": asdict(self.model.solver),
-            "scaling": self.scaling.to_json(),
-            "schema": self.schema.to_json(),
+            "format": FORMAT,
+            "model": values_with(self.model.settings, _SAVED),
+            "solver": values_with(self.model.solver, _SAVED),
+            "scaling": to_tree(self.scaling),
+            "schema": to_tree(self.schema),
             "horizon": self.horizon,
         }
-        arrays = {f"mesh/{k}": x for k, x in vars(self.mesh).items() if x is not None}
+        arrays = {f"mesh/{k}": x for k, x in zip(_MESH_KEYS, vars(self.mesh).values(), strict=True)}
         arrays |= {
             "static": self.static,
             "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -64,17 +69,17 @@ class SavedModel:
                 f"The model was trained with the {what} {ours}, but {where} has {theirs}.",
             )
 
-    def loader(self, context: int | None = None) -> Loader:
+    def loader(self) -> Loader:
         """Builds inputs for the model, on its device."""
         return Loader(
             self.scaling,
-            context or self.model.context,
+            self.model.context,
             prescribed=self.model.settings.prescribed,
             device=next(self.model.parameters()).device,
         )
 
     @classmethod
-    def load(cls, url: str, terms: Collection[str] = ()) -> SavedModel:
+    def load(cls, url: str, terms: Collection[str] = ()) -> Self:
         """Read a model file, or the one in a run folder. The model comes in `eval()` mode.
 
         A file cannot make us import anything: the caller must name its own classes in `terms`.
@@ -83,44 +88,43 @@ class SavedModel:
             url = f"{url.rstrip('/')}/{FILE_NAME}"
         try:
             tensors = safetensors.torch.load(files.read(url))
-            header = json.loads(tensors["header"].numpy().tobytes())
-            require(
-                header["format"] <= FORMAT_VERSION,
-                f"{url} was written by a newer fen_dist (format {header['format']}). Upgrade it.",
-            )
+            header = _upgrade(json.loads(tensors["header"].numpy().tobytes()), url)
             _check_terms(url, header["model"]["terms"] or [], terms)
             return cls._from(header, tensors)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             raise UserError(
                 f"There is no model at {url}. Name a finished run's folder or its {FILE_NAME}."
             ) from None
-        except (
-            safetensors.SafetensorError,
-            KeyError,
-            ValueError,
-            TypeError,
-            RuntimeError,
-        ) as error:
+        except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
             raise UserError(f"{url} is damaged, or is not a fen_dist model ({error}).") from None
 
     @classmethod
-    def _from(cls, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> SavedModel:
-        def group(prefix: str) -> dict[str, torch.Tensor]:
-            return {k.removeprefix(prefix): x for k, x in tensors.items() if k.startswith(prefix)}
-
-        scaling = Scaling.from_json(header["scaling"])
+    def _from(cls, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Self:
+        scaling = from_tree(Scaling, header["scaling"])
         settings, solver = ModelSettings(**header["model"]), SolverSettings(**header["solver"])
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
             model = build_model(scaling.shape, settings, solver)
-        model.load_state_dict(group("weights/"))
+        weights = {name: x for name, x in tensors.items() if name.startswith("weights/")}
+        model.load_state_dict({name.removeprefix("weights/"): x for name, x in weights.items()})
         return cls(
             model=model.eval(),
             scaling=scaling,
-            schema=Schema.from_json(header["schema"]),
-            mesh=Mesh(**{name: x.numpy() for name, x in group("mesh/").items()}),
+            schema=from_tree(Schema, header["schema"]),
+            mesh=Mesh(*(tensors[f"mesh/{key}"].numpy() for key in _MESH_KEYS)),
             static=tensors["static"].numpy(),
             horizon=header["horizon"],
         )
+
+
+def _upgrade(header: dict[str, Any], url: str) -> dict[str, Any]:
+    """Return the header of any earlier release in today's format."""
+    require_known_format(header["format"], FORMAT, url)
+    return {
+        **header,
+        "model": upgrade_section(ModelSettings, header["model"], _SAVED),
+        "solver": upgrade_section(SolverSettings, header["solver"], _SAVED),
+        "schema": upgrade_schema(header["schema"]),
+    }
 
 
 def _check_terms(url: str, needed: list[str], named: Collection[str]) -> None:

@@ -1,6 +1,4 @@
-"""Raw frames as the origin of a forecast: on the model's own mesh, or on a new one."""
-
-from __future__ import annotations
+"""Raw frames as the start of a forecast: on the model's own mesh, or on a new one."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -9,21 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.alignment import place
-from data_prep.errors import require
-from data_prep.raw import RawTrajectory
-from data_prep.records import Frames, Mesh, Trajectory
-from data_prep.store.sites import Site
+from data_prep.convert.raw import SourceTrajectory, find_nodes
+from data_prep.io.errors import require
+from data_prep.meshing import Interpolation, mesh_source, source_nodes
+from data_prep.records import DEFAULT_NODES, Frames, Mesh, NodeChoice, SourceNodes, Trajectory
 from fen_dist.forecasting.datasets import mesh_domain
-from fen_dist.forecasting.interpolation import Interpolation
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.forecasting.origin import Origin, start_frame
+from fen_dist.forecasting.start import ForecastStart, start_frame
 from fen_dist.windows.fill import LOOKBACK
 
 log = logging.getLogger(__name__)
-
-MOST_NODES = {"grid": 5_000, "stations": 50_000, "mesh": 500_000}
-"""Unless told otherwise, new data is thinned to this many nodes, or to as many as the model's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,42 +38,38 @@ class Subset:
         return _at(self.source[frames[0] : frames[-1] + 1 : frames.step], self.nodes)
 
 
-def origin_in(saved: SavedModel, raw: RawTrajectory, when: Any, count: float | None) -> Origin:
+def start_in_raw(
+    saved: SavedModel, raw: SourceTrajectory, when: Any, count: float | None
+) -> ForecastStart:
     schema = saved.schema
     nodes = _own_nodes(saved, raw) if count is None else None
-    nowhere = np.zeros(raw.values.shape[1:], bool)
-    fixed = nowhere if raw.fixed is None else raw.fixed.copy()
-    if nodes is not None:
-        start = start_frame(
-            when,
-            raw.times,
-            Subset(raw.values, range(len(raw.times)), nodes),
-            saved.mesh.fixed,
-            schema,
-        )
-    else:
+    given_static, fixed = raw.read_static()
+    if nodes is None:
         start = start_frame(when, raw.times, raw.values, fixed, schema)
+    else:
+        own_values = Subset(raw.values, range(len(raw.times)), nodes)
+        start = start_frame(when, raw.times, own_values, saved.mesh.fixed, schema)
     stride = _stride(saved, raw)
 
     @cache
-    def site() -> Site:
+    def source() -> SourceNodes:
         recent = raw.values[max(0, start - LOOKBACK) : start + 1]
         seen = ~np.isnan(recent).all(axis=(0, 2))
         if nodes is not None:
             seen[nodes[nodes >= 0]] = True
-        return Site.of(raw.domain, seen, fixed, schema)
+        return source_nodes(raw.domain, seen, fixed, schema)
 
     if nodes is not None:
         mesh, static = replace(saved.mesh, source_nodes=nodes), saved.static
     else:
         require(
-            raw.fixed is not None,
+            raw.has_rule_fields,
             "A new mesh needs the fields that tell its fixed nodes, but the data lacks them "
             f"({schema.reading.get('fixed')}). Add them to forecast.source.",
         )
-        mesh, static = _new_mesh(saved, site(), count)
+        mesh, static = _new_mesh(saved, source(), count)
     chosen = np.asarray(mesh.source_nodes)
-    own = _at(raw.static, chosen)
+    own = _at(given_static, chosen)
     for name in np.array(schema.static)[np.isnan(own).all(axis=0)]:
         log.warning("The data lacks %s, so its values on the training mesh stand in.", name)
 
@@ -95,27 +84,23 @@ def origin_in(saved: SavedModel, raw: RawTrajectory, when: Any, count: float | N
         forcing=Subset(raw.forcing, frames, chosen),
         observed=np.empty(0, np.int64),
     )
-    return Origin(trajectory, start // stride, raw.domain, lambda: site().usable)
+    return ForecastStart(trajectory, start // stride, raw.domain, lambda: source().usable)
 
 
-def _own_nodes(saved: SavedModel, raw: RawTrajectory) -> np.ndarray | None:
+def _own_nodes(saved: SavedModel, raw: SourceTrajectory) -> np.ndarray | None:
     """Each of the model's nodes among the data's, if they are there. Stations may come and go."""
-    targets = place(mesh_domain(saved.mesh, saved.schema), raw.domain).targets
-    nodes = np.arange(len(saved.mesh.points)) if targets is None else targets
+    nodes = find_nodes(mesh_domain(saved.mesh, saved.schema), raw.domain)
     needed = min(len(nodes), raw.domain.size) / 2 if raw.domain.kind == "stations" else len(nodes)
     return nodes if np.count_nonzero(nodes >= 0) >= needed else None
 
 
-def _new_mesh(saved: SavedModel, site: Site, count: float | None) -> tuple[Mesh, np.ndarray]:
+def _new_mesh(
+    saved: SavedModel, source: SourceNodes, count: float | None
+) -> tuple[Mesh, np.ndarray]:
     """A mesh of the data's nodes, with the model's statistics and static fields interpolated."""
-    from data_prep.meshing.site import mesh_site
-
-    old, usable = saved.mesh, int(site.usable.sum())
-    if isinstance(count, float):
-        count = round(count * usable)
-    elif count is None:
-        count = max(MOST_NODES[site.domain.kind], len(old.points))
-    mesh = mesh_site(site.domain, site.usable, site.fixed, saved.schema, count)
+    old, usable = saved.mesh, int(source.usable.sum())
+    count = count or max(DEFAULT_NODES[source.domain.kind]["forecast"], len(old.points))
+    mesh = mesh_source(source, saved.schema, NodeChoice(count))
     log.info("Solving on a new mesh, of %d of the data's %d nodes.", len(mesh.points), usable)
     margin = np.ptp(old.points, axis=0).max() / 10
     beyond = (mesh.points < old.points.min(0) - margin) | (mesh.points > old.points.max(0) + margin)
@@ -130,7 +115,7 @@ def _new_mesh(saved: SavedModel, site: Site, count: float | None) -> tuple[Mesh,
     return mesh, carry(saved.static)
 
 
-def _stride(saved: SavedModel, raw: RawTrajectory) -> int:
+def _stride(saved: SavedModel, raw: SourceTrajectory) -> int:
     """The training's `data.frame_stride`, unless these frames have been thinned already."""
     if len(raw.times) == 1:
         return 1

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from data_prep.errors import require
+from data_prep.io.errors import require
+from data_prep.io.roles import Role
 from data_prep.settings import check_nodes
 
 FORMATS = (".nc", ".zarr", ".csv", ".pvd")
@@ -11,6 +12,8 @@ FORMATS = (".nc", ".zarr", ".csv", ".pvd")
 @dataclass(frozen=True)
 class ForecastSettings:
     """What to forecast, and where to write it."""
+
+    ROLE = Role.OUTPUT
 
     model: str | None = None
     """A model file, in place of `run.dir`."""

@@ -1,15 +1,16 @@
 """The times of a forecast: its start, the frames that follow it, or those that were asked for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
+import cftime
 import numpy as np
+import xarray as xr
 
-from data_prep.calendars import DAY, EPOCH
-from data_prep.errors import UserError, require
-from data_prep.records import Schema
+from data_prep.io.errors import UserError, require
+from data_prep.records import DAY, EPOCH, Schema, parse_time
 
 MOST_STEPS = 100_000
 SAME_TIME = 1e-4
@@ -44,10 +45,11 @@ def following(times: np.ndarray, start: int, steps: int, step: float, schema: Sc
     recorded = times[start + 1 : start + 1 + steps]
     if len(recorded) == steps:
         return recorded
-    rhythms = _rhythms(times[-1], step, schema.calendar)
     past = times[-4:]
-    misses = [np.abs(x(np.arange(1 - len(past), 1)) - past).sum().round(6) for x in rhythms]
-    return np.append(recorded, rhythms[np.argmin(misses)](np.arange(steps - len(recorded)) + 1))
+    numbers = np.arange(1 - len(past), 1 + steps - len(recorded))
+    rhythms = _continuations(times[-1], numbers, step, schema.calendar)
+    best = min(rhythms, key=lambda rhythm: np.abs(rhythm[: len(past)] - past).sum().round(6))
+    return np.append(recorded, best[len(past) :])
 
 
 def requested(asked: Iterable[Any], start: float, step: float, schema: Schema) -> np.ndarray:
@@ -58,7 +60,7 @@ def requested(asked: Iterable[Any], start: float, step: float, schema: Schema) -
             seconds = float(np.timedelta64(when) / np.timedelta64(1, "s"))
             return start + seconds / (DAY if schema.calendar else 1)
         if isinstance(when, Real) or not schema.calendar:
-            return start + Schema((), ()).parse_time(when)
+            return start + parse_time(when, None)
         return schema.parse_time(when)
 
     times = np.unique([time(when) for when in asked])
@@ -76,38 +78,21 @@ def requested(asked: Iterable[Any], start: float, step: float, schema: Schema) -
     return times
 
 
-def _rhythms(
-    last: float, step: float, calendar: str | None
-) -> list[Callable[[np.ndarray], np.ndarray]]:
-    """The ways in which frames may go on from `last`, the likeliest first: step to time."""
-
-    def even(steps: np.ndarray) -> np.ndarray:
-        return last + step * steps
-
-    months = round(step / 30.44)
+def _continuations(
+    last: float, steps: np.ndarray, step: float, calendar: str | None
+) -> list[np.ndarray]:
+    """Return the times at `steps` frames from `last` in each rhythm, the likeliest first."""
+    even, months = last + step * steps, round(step / 30.44)
     if not calendar or not months or abs(step - 30.44 * months) > 2 + 0.45 * months:
         return [even]
-    import cftime
-
-    date = cftime.num2date(last, EPOCH, calendar)
-
-    def first_days(offsets: np.ndarray) -> np.ndarray:
-        years, numbers = np.divmod(12 * date.year + date.month - 1 + offsets, 12)
-        pairs = zip(years.tolist(), numbers.tolist(), strict=True)
-        days = [cftime.datetime(year, month + 1, 1, calendar=calendar) for year, month in pairs]
-        return np.asarray(cftime.date2num(days, EPOCH, calendar), np.float64)
-
-    def anchored(share: float) -> Callable[[np.ndarray], np.ndarray]:
-        """Keep the distance from the month's start (0), middle (0.5) or end (1)."""
-
-        def anchors(steps: np.ndarray) -> np.ndarray:
-            return (1 - share) * first_days(months * steps) + share * first_days(months * steps + 1)
-
-        return lambda steps: last + anchors(steps) - anchors(np.zeros(1, int))
-
-    begin, end = first_days(np.arange(2))
-    shares = (
-        [1, 0, 0.5] if end - last <= 1 else [0.5, 0, 1] if 2 * last == begin + end else [0, 0.5, 1]
-    )
-    monthly = [anchored(share) for share in shares]
+    month = cftime.num2date(last, EPOCH, calendar).strftime("%Y-%m")
+    options: dict[str, Any] = {"freq": "MS", "calendar": calendar, "use_cftime": True}
+    before = xr.date_range(end=month, periods=1 - months * steps[0], **options)
+    firsts = xr.date_range(before[0], periods=months * (len(steps) - 1) + 2, **options)
+    days = cftime.date2num(list(firsts), EPOCH, calendar)
+    # Monthly frames keep their distance from the month's start, its middle or its end.
+    starts, ends, now = days[:-1:months], days[1::months], -steps[0]
+    anchors = [starts, (starts + ends) / 2, ends]
+    anchors.sort(key=lambda anchor: abs(last - anchor[now]) > 1)
+    monthly = [last + anchor - anchor[now] for anchor in anchors]
     return [even, *monthly] if step in (28, 30) else [*monthly, even]

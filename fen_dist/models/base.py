@@ -6,15 +6,24 @@ import torch
 from torch import Tensor, nn
 
 from fen_dist.batch import Forecast, Inputs, Shape, Targets
-from fen_dist.models.course import Course
 from fen_dist.models.settings import ModelSettings
+from fen_dist.models.time_inputs import TimeInterpolant
 from fen_dist.solver.integrate import for_evaluation, integrate
 from fen_dist.solver.rate import Rate
 from fen_dist.solver.settings import SolverSettings
 
 
 class Model(nn.Module):
-    """Maps `Inputs` to a `Forecast`. It keeps no mesh, and its weights depend on none."""
+    """Maps `Inputs` to a `Forecast`. It keeps no mesh, and its weights depend on none.
+
+    Args:
+        shape: How many variables, space dimensions and inputs the data has.
+        settings: The `model.*` settings. Their `name` must be a model of this class.
+        solver: The `solver.*` settings, if not the defaults.
+
+    Example:
+        model = FEN(Shape(features=2, space=2), ModelSettings("tfen", width=32))
+    """
 
     needs_even_steps = False
     """Whether it can only step from one frame to the next."""
@@ -29,11 +38,16 @@ class Model(nn.Module):
         self.shape = shape
         self.settings = (settings or ModelSettings()).resolved()
         self.solver = solver or SolverSettings()
+        self.build()
+
+    def build(self) -> None:
+        """Create the weights."""
+        raise NotImplementedError
 
     @property
     def context(self) -> int:
         """The number of frames that it reads, the start frame included."""
-        return self.settings.context or 1
+        return self.settings.context
 
     def forward(self, inputs: Inputs) -> Forecast:
         raise NotImplementedError
@@ -57,13 +71,13 @@ class ContinuousModel(Model):
         if inputs.prescribed is None:
             return integrate(rate, inputs, solver, self.parameters())
 
-        course = Course(inputs, inputs.prescribed)
+        course = TimeInterpolant(inputs, inputs.prescribed)
 
         def prescribe(t: Tensor, u: Tensor) -> Tensor:
             return torch.where(inputs.fixed, course(t), u)
 
         forecast = integrate(rate.seeing(prescribe), inputs, solver, self.parameters())
-        times = inputs.per_window(inputs.lead_times.T[..., None])
+        times = inputs.to_device(inputs.lead_times.T[..., None])
         return replace(forecast, values=torch.stack(list(map(prescribe, times, forecast.values))))
 
     @staticmethod

@@ -1,7 +1,5 @@
 """What a term of the PDE gets to see."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from torch import Tensor

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from data_prep.errors import UserError, require
+from data_prep.io.errors import UserError, require
 from fen_dist.batch import Shape
 from fen_dist.models.cells import Cells
 

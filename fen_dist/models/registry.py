@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pkgutil import resolve_name
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from fen_dist.batch import Shape
 from fen_dist.models.base import Model
 from fen_dist.models.own_terms import term_class
@@ -13,7 +13,7 @@ from fen_dist.solver.settings import SolverSettings
 
 def check_imports(settings: ModelSettings) -> None:
     """Refuse settings that name code which is not installed."""
-    for path in settings.terms or ():
+    for path in settings.term_names:
         if "." in path:
             term_class(path)
     require(

@@ -1,11 +1,10 @@
 """The `model.*` keys, and the table of models."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from data_prep.errors import require, require_positive
+from data_prep.io.errors import require
+from data_prep.io.roles import SAME_SCORING, Role, setting
 
 _PAPER = {
     "depth": 4,
@@ -45,6 +44,11 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "pa_dgn": ("fen_dist.models.baselines.pa_dgn:PADGN", {"width": 64, "depth": 2, "context": 5}),
 }
 
+_OF_SOME_MODELS = sorted(
+    {key for _, own in MODELS.values() for key in own} - {"width", "depth", "context"}
+)
+
+# Each is defined under this name in `fen_dist.models.fen.terms`.
 TERMS = (
     "free_form",
     "transport",
@@ -61,51 +65,53 @@ TERMS = (
 class ModelSettings:
     """The model. Settings that are left unset follow `model.name`."""
 
+    ROLE = Role.RESULT
+
     name: str = "tfen"
     """`tfen`, `fen`, `flux_fen`, or a baseline: `ct_mpnn`, `gwn`, `pa_dgn`."""
-    terms: list[str] | None = None
+    terms: list[str] | None = setting(None, automatic=True)
     """The PDE's terms: `free_form`, `transport`, `source`, `advection`, `diffusion`, `relaxation`,
     `trend`, `flux`, or the import path of a class of your own."""
-    width: int | None = None
+    width: int | None = setting(None, automatic=True)
     """Units in a hidden layer."""
-    depth: int | None = None
+    depth: int | None = setting(None, automatic=True)
     """Number of hidden layers."""
-    context: int | None = None
+    context: int | None = setting(None, automatic=True)
     """Frames that the model reads, the start frame included."""
-    cell_inputs: Literal["vertices", "gradients"] | None = None
+    cell_inputs: Literal["vertices", "gradients"] | None = setting(None, automatic=True)
     """How the networks see a field in a cell: its `vertices`' values and offsets, as in the paper,
     or its mean and `gradients`, which do not depend on the mesh's resolution."""
-    conditioning: list[Literal["statistics", "lead_time"]] | None = None
+    conditioning: list[Literal["statistics", "lead_time"]] | None = setting(None, automatic=True)
     """Further inputs: each node's training mean and spread (`statistics`), and the `lead_time`.
     Static fields and forcing are read whenever `data.inputs` names them."""
     node_statistics: bool = True
     """False gives every node the whole field's mean and spread in place of its own. It is turned
     off for data that is scored on other meshes than it is trained on."""
-    memory_stages: int | None = None
+    memory_stages: int | None = setting(None, automatic=True)
     """Networks that digest the context frames once a window; each looks one cell further."""
-    shared_network: bool | None = None
+    shared_network: bool | None = setting(None, automatic=True)
     """One network for all terms, in place of one each."""
     boundary: Literal["open", "closed"] = "open"
     """Whether the `flux` term may cross the boundary. If `closed`, it conserves integrals."""
-    resolution: float | None = None
+    resolution: float | None = setting(None, gt=0, automatic=True)
     """The node spacing that the model is made for, in scaled coordinates; on finer meshes its
     memory is smoothed to that. Default: the training mesh's."""
-    velocity_unit: float | None = None
+    velocity_unit: float | None = setting(None, gt=0, automatic=True)
     """The velocity of `transport` for a network's output of one, in scaled lengths a time unit.
     Default: 0.3 node spacings; with `train.units=data`, 1 as in the paper."""
-    horizon: int | None = None
+    horizon: int | None = setting(None, automatic=True)
     """`gwn` only: the steps that it forecasts at once. Default: `train.horizon`."""
     position: bool = True
     """Whether the networks see where they are."""
     period: float | Literal["year", "day"] | None = None
     """Lets the networks see the phase of this period: `year`, `day`, or a length (in days for
     dated data, otherwise in the data's time unit)."""
-    prescribed: bool = False
+    prescribed: bool = setting(False, unsearchable=SAME_SCORING)
     """Fixed nodes follow their recorded values over time, which are then inputs and not scored.
     By default they keep the start frame's values."""
-    tuned: bool = True
+    tuned: bool = setting(True, Role.EXECUTION)
     """False evaluates the networks by their plain formula, which is slower and easier to debug."""
-    node_sum: Literal["torch", "torch_scatter"] = "torch"
+    node_sum: Literal["torch", "torch_scatter"] = setting("torch", Role.EXECUTION)
     """What sums cells to nodes. `torch_scatter` (an extra) uses its `segment_csr`."""
 
     def __post_init__(self) -> None:
@@ -124,15 +130,7 @@ class ModelSettings:
             f"model.period must be above 0, not {self.period}.",
         )
         require(0 <= (self.memory_stages or 0) <= 32, "model.memory_stages must be from 0 to 32.")
-        require_positive(self, "model", "resolution", "velocity_unit")
-        for key in (
-            "terms",
-            "cell_inputs",
-            "conditioning",
-            "memory_stages",
-            "shared_network",
-            "horizon",
-        ):
+        for key in _OF_SOME_MODELS:
             require(
                 getattr(self, key) is None or key in MODELS[self.name][1],
                 f"model.name={self.name} has no model.{key}.",
@@ -153,12 +151,27 @@ class ModelSettings:
     @property
     def inflow_advice(self) -> str:
         """What to add to the news that a forecast has diverged."""
+        if "transport" not in self.resolved().term_names:
+            return ""
         return (
             " The paper's `transport` term blows up where flow enters the mesh: hold those nodes "
             "with data.fixed, or use model.name=flux_fen, which cannot."
-        ) * ("transport" in (self.resolved().terms or ()))
+        )
 
-    def resolved(self) -> ModelSettings:
+    @property
+    def term_names(self) -> list[str]:
+        return self.terms or []
+
+    def resolved(self) -> "ResolvedModelSettings":
         """Fill what is unset with the named model's own values."""
-        defaults = MODELS[self.name][1]
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        unset = {k: v for k, v in MODELS[self.name][1].items() if getattr(self, k) is None}
+        return ResolvedModelSettings(**vars(self) | unset)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedModelSettings(ModelSettings):
+    """With the named model's own value for every setting that was unset."""
+
+    width: int
+    depth: int
+    context: int

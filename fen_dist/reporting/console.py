@@ -30,7 +30,7 @@ class Printer(logging.Handler):
         self.heard, self.doing = time.monotonic(), ""
         if text:
             # `print` looks up sys.stdout each time, so lines appear above a live progress bar.
-            print("Warning: " * (record.levelno >= logging.WARNING) + text, flush=True)
+            print(f"Warning: {text}" if record.levelno >= logging.WARNING else text, flush=True)
 
     def break_silences(self, done: threading.Event) -> None:
         while not done.wait(self.heard + LONGEST_SILENCE - time.monotonic()):

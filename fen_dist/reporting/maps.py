@@ -1,16 +1,14 @@
 """Pictures of one window: its forecast, and the dynamics that made it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from fen_dist.evaluation.showcase import Showcase
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.models.base import Model
 from fen_dist.reporting.canvas import MOST_FEATURES, WIDTH, encode, figure, png, with_units
+from fen_dist.reporting.example import ExampleForecast
 from fen_dist.reporting.views import Limits, Map, view_of
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
@@ -20,41 +18,41 @@ MOST_FRAMES = 13
 
 def forecast_picture(model: Model, loader: Loader, windows: Windows) -> bytes:
     """A PNG of the truth, the forecast and the error at the last step of the middle window."""
-    return Maps(Showcase.of(model, loader, windows)).forecast([windows.horizon], "png")[0]
+    return Maps(ExampleForecast.of(model, loader, windows)).forecast([windows.horizon], "png")[0]
 
 
 class Maps:
     """Each picture has a row for each feature, up to `MOST_FEATURES`."""
 
-    def __init__(self, case: Showcase) -> None:
-        self.case, self.view = case, view_of(case.mesh, case.schema)
-        self.names = case.schema.variables[:MOST_FEATURES]
+    def __init__(self, example: ExampleForecast) -> None:
+        self.example, self.view = example, view_of(example.mesh, example.schema)
+        self.names = example.schema.variables[:MOST_FEATURES]
 
     def animation(self) -> tuple[list[bytes], list[str]]:
         """JPEGs of evenly spread steps, and their labels."""
-        times, schema = self.case.times, self.case.schema
+        times, schema = self.example.times, self.example.schema
         steps = np.unique(np.linspace(0, len(times) - 1, MOST_FRAMES).round().astype(int)).tolist()
         labels = [f"step {step}: {schema.format_time(times[step])}" for step in steps]
         return self.forecast(steps, "jpeg"), labels
 
     def forecast(self, steps: list[int], kind: str) -> list[bytes]:
         """The truth, the forecast and the error at each of `steps`, on unchanging scales."""
-        case, view = self.case, self.view
-        error = case.forecast - case.truth
+        example, view = self.example, self.view
+        error = example.forecast - example.truth
         with figure(len(self.names), 3, view.height) as (drawing, grid):
             panels: list[tuple[Any, np.ndarray]] = []
             for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
-                shared = _limits(case.truth[..., row]), "viridis"
+                shared = _limits(example.truth[..., row]), "viridis"
                 for ax, title, values, (limits, colours) in (
-                    (axes[0], "truth", case.truth, shared),
-                    (axes[1], "forecast", case.forecast, shared),
+                    (axes[0], "truth", example.truth, shared),
+                    (axes[1], "forecast", example.forecast, shared),
                     (axes[2], "forecast - truth", error, (_centred(error[1:, :, row]), "RdBu_r")),
                 ):
                     ax.set_title(_title(name, title))
                     artist = view.draw(ax, values[-1, :, row], limits, colours)
                     panels.append((artist, values[..., row]))
-                view.scale(panels[-2][0], list(axes[:2]), case.schema.units[row])
-                view.scale(panels[-1][0], [axes[2]], case.schema.units[row])
+                view.scale(panels[-2][0], list(axes[:2]), example.schema.units[row])
+                view.scale(panels[-1][0], [axes[2]], example.schema.units[row])
                 if isinstance(view, Map):
                     view.draw_mesh(axes[2])
 
@@ -82,13 +80,13 @@ class Maps:
         view = self.view
         with figure(len(self.names), 3, view.height) as (drawing, grid):
             for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
-                state, velocity = self.case.forecast[0, :, row], dynamics.velocity[:, row]
+                state, velocity = self.example.forecast[0, :, row], dynamics.velocity[:, row]
                 speed = (
                     np.linalg.norm(velocity, axis=1) if isinstance(view, Map) else velocity[:, 0]
                 )
-                divergence = dynamics.divergence[:, row]
+                divergence, own_units = dynamics.divergence[:, row], self.example.schema.units[row]
                 for ax, (title, values, limits, colours, units) in zip(axes, (
-                    ("start frame", state, _limits(state), "viridis", self.case.schema.units[row]),
+                    ("start frame", state, _limits(state), "viridis", own_units),
                     ("learned velocity", speed, _limits(speed), "YlOrBr", dynamics.velocity_units),
                     ("its divergence", divergence, _centred(divergence), "RdBu_r",
                      dynamics.divergence_units),

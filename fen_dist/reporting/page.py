@@ -1,7 +1,5 @@
 """A self-contained HTML page of tables and pictures. All text is escaped."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass

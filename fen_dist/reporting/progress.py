@@ -29,7 +29,7 @@ class ProgressLines(Callback):
         log.debug("%s  step %d/%d", _describe(event), event.step, event.steps)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
-        notes = ["best"] * (progress.best_epoch == record["epoch"])
+        notes = ["best"] if progress.best_epoch == record["epoch"] else []
         notes += [
             f"{record[key]} {key.replace('_', ' ')}"
             for key in ("skipped_steps", "val_diverged")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fen_dist.evaluation.showcase import Showcase
 from fen_dist.reporting import curves, scores
+from fen_dist.reporting.example import ExampleForecast
 from fen_dist.reporting.maps import Maps
 from fen_dist.reporting.page import Animation, Item, Listing, Picture, Section, render_page
 
@@ -15,7 +15,7 @@ Json = Mapping[str, Any]
 
 def run_page(
     title: str,
-    case: Showcase,
+    example: ExampleForecast,
     history: Sequence[Json],
     metrics: Json | None,
     evaluation: Json | None,
@@ -24,7 +24,7 @@ def run_page(
     """`metrics` or `evaluation` may be missing, but not both."""
     known = evaluation or metrics
     assert known
-    name, units = known["model"], case.schema.units
+    name, units = known["model"], example.schema.units
     split = evaluation["split"] if evaluation else "test"
     own = evaluation["forecast"] if evaluation else known["test"]
     tables = scores.experiment_tables(evaluation) if evaluation else {}
@@ -42,11 +42,11 @@ def run_page(
     if history:
         training.insert(0, Picture("Learning curves", curves.learning_curves(history)))
 
-    maps = Maps(case)
+    maps = Maps(example)
     summary = (
         f"{name}, with {known['parameters']:,} parameters, forecasts "
-        f"{', '.join(case.schema.variables)} on {len(case.mesh.points):,} nodes. MAE is the mean "
-        "absolute error in the data's own units, summed over the variables."
+        f"{', '.join(example.schema.variables)} on {len(example.mesh.points):,} nodes. MAE is "
+        "the mean absolute error in the data's own units, summed over the variables."
     )
     sections = [
         Section("Scores", overview),
@@ -60,19 +60,19 @@ def run_page(
 
 
 def _forecast(maps: Maps, split: str) -> Animation:
-    case = maps.case
-    notes = [
-        f"The middle window of the {split} split. Truth and forecast share their scale.",
-        "This forecast diverged." * bool(np.isnan(case.forecast[1:]).all()),
-        f"Only the first {len(maps.names)} variables are drawn."
-        * (len(maps.names) < len(case.schema.variables)),
-        maps.view.note,
-    ]
-    return Animation(f"Forecast {case.label}", *maps.animation(), " ".join(filter(None, notes)))
+    example = maps.example
+    notes = [f"The middle window of the {split} split. Truth and forecast share their scale."]
+    if np.isnan(example.forecast[1:]).all():
+        notes.append("This forecast diverged.")
+    if len(maps.names) < len(example.schema.variables):
+        notes.append(f"Only the first {len(maps.names)} variables are drawn.")
+    return Animation(
+        f"Forecast {example.label}", *maps.animation(), " ".join([*notes, maps.view.note]).strip()
+    )
 
 
 def _dynamics(maps: Maps) -> list[Item]:
-    dynamics = maps.case.dynamics
+    dynamics = maps.example.dynamics
     if dynamics is None:
         return []
     terms = Picture("The terms of du/dt", maps.terms(dynamics), "At the same start frame.")

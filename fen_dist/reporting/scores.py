@@ -31,7 +31,7 @@ def mae_table(title: str, name: str, columns: Mapping[str, Scores]) -> Table:
     counts = {"windows": "windows", "nfe": "evaluations a window", "diverged": "diverged windows"}
     rows += [[label, *(f"{x[k]:,.0f}" for x in columns.values())] for k, label in counts.items()]
     diverged = any(scores["diverged"] for scores in columns.values())
-    note = "In brackets: relative to persistence." + f" {DIVERGED}" * diverged
+    note = "In brackets: relative to persistence." + (f" {DIVERGED}" if diverged else "")
     return Table(title, ["", *columns], rows, note)
 
 

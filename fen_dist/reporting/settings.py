@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from data_prep.errors import require
+from data_prep.io.errors import require
+from data_prep.io.roles import Role
 
 
 @dataclass(frozen=True)
 class WandbSettings:
     """Logging to Weights & Biases. The API key is no setting: W&B finds it for itself."""
+
+    ROLE = Role.OUTPUT
 
     mode: Literal["offline", "online", "disabled"] = "offline"
     """`offline` only writes to `wandb/` in the run's folder, for `wandb sync` to upload later."""

@@ -1,15 +1,13 @@
 """Fields on a mesh as pictures: a curve in 1-D, a map in 2-D, and a map of one slice in 3-D."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from data_prep.meshing import Interpolation
 from data_prep.records import Mesh, Schema
-from fen_dist.forecasting.interpolation import Interpolation
 from fen_dist.reporting.canvas import with_units
 
 PIXELS = 300
@@ -20,7 +18,7 @@ MOST_CELLS_DRAWN = 5000
 Limits = tuple[float, float]
 
 
-def view_of(mesh: Mesh, schema: Schema) -> Curve | Map:
+def view_of(mesh: Mesh, schema: Schema) -> "Curve | Map":
     names = schema.coordinates or "xyz"[: mesh.points.shape[1]]
     units = schema.coordinate_units or [""] * len(names)
     labels = [with_units(*pair) for pair in zip(names, units, strict=True)]

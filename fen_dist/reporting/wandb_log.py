@@ -1,7 +1,5 @@
 """A training run in Weights & Biases. Once training has begun, no failure of W&B ends it."""
 
-from __future__ import annotations
-
 import io
 import logging
 import os
@@ -13,9 +11,9 @@ from typing import Any
 import psutil
 import torch
 
-from data_prep import files
-from data_prep.errors import UserError, require
-from data_prep.locations import without_secrets
+from data_prep.io import files
+from data_prep.io.errors import UserError, require
+from data_prep.io.urls import without_secrets
 from fen_dist.reporting.settings import WandbSettings
 from fen_dist.training.events import Callback
 from fen_dist.training.state import Progress

@@ -6,16 +6,17 @@ from typing import Any
 
 import fsspec
 
-from data_prep import files
-from data_prep.errors import require
+from data_prep.io import files
+from data_prep.io.errors import require
+from data_prep.io.roles import Role
+from fen_dist.config.settings import Given
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.page import Section, Table, render_page
 from fen_dist.reporting.scores import comparison_tables, experiments
 from fen_dist.runs.evaluating import evaluate_run
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.locations import absolute
+from fen_dist.runs.paths import absolute
 from fen_dist.runs.resuming import identity
-from fen_dist.runs.trained import Request
 from fen_dist.spreadsheet import to_csv
 
 log = logging.getLogger(__name__)
@@ -32,13 +33,13 @@ def find_runs(patterns: Sequence[str]) -> list[RunFolder]:
     return [RunFolder(url.rpartition("/")[0]) for url in dict.fromkeys(urls)]
 
 
-def compare_runs(request: Request, runs: list[RunFolder], output: RunFolder) -> list[Table]:
+def compare_runs(given: Given, runs: list[RunFolder], output: RunFolder) -> list[Table]:
     """Evaluate each run, write `comparison.html` and `comparison.csv`, and return the tables."""
     groups: dict[str, list[dict[str, Any]]] = {}
     lines, first = [], None
     for label, run in zip(_labels(runs), runs, strict=True):
         log.info("Evaluating %s", run.url)
-        evaluation = evaluate_run(request, run)
+        evaluation = evaluate_run(given, run)
         windows = evaluation["data"], evaluation["forecast"]["horizon"]
         first = first or windows
         require(
@@ -63,14 +64,8 @@ def compare_runs(request: Request, runs: list[RunFolder], output: RunFolder) -> 
 
 def _labels(runs: list[RunFolder]) -> list[str]:
     """Each run's model, and the settings in which runs of that model differ."""
-    described = []
-    for run in runs:
-        settings = run.settings()
-        require(settings, f"{run.url} has no config.yaml.")
-        assert settings
-        train, data = settings.train, settings.data
-        extras = {"train.epochs": train.epochs, "train.max_time": train.max_time}
-        described.append(identity(settings) | extras | {"data.nodes": data.nodes, "train.seed": 0})
+    roles = Role.RUN_IDENTITY | Role.LENGTH | Role.MESH
+    described = [identity(run.settings(), roles) | {"train.seed": 0} for run in runs]
     labels = []
     for own in described:
         peers = [other for other in described if other["model.name"] == own["model.name"]]

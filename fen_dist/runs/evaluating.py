@@ -4,23 +4,24 @@ import logging
 from typing import Any
 
 from data_prep.records import Level
-from fen_dist.evaluation.experiments import experiment
-from fen_dist.evaluation.showcase import Showcase
+from fen_dist.config.settings import Given
+from fen_dist.evaluation.metrics import experiment
 from fen_dist.forecasting.datasets import dynamics_dataset
 from fen_dist.forecasting.exports import export
+from fen_dist.reporting.example import ExampleForecast
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.report import EVALUATION, model_checksum, write_page
-from fen_dist.runs.trained import Request
+from fen_dist.runs.trained import data_of_run, level_for, load_model
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
 
-def evaluate_run(request: Request, folder: RunFolder) -> dict[str, Any]:
+def evaluate_run(given: Given, folder: RunFolder) -> dict[str, Any]:
     """Write `evaluation.json`, `dynamics.nc` and `report.html`; return the first's content."""
-    wanted, saved = request.settings.evaluate, request.load(folder.url)
-    data = request.data(folder)
-    level = request.level(data, saved)
+    wanted, saved = given.settings.evaluate, load_model(given, folder.url)
+    data = data_of_run(given, folder)
+    level = level_for(saved, data, given.settings.dask)
     if level.fingerprint != folder.read_json("data.json")["fingerprint"]:
         log.warning("This is not the data or the mesh that %s was trained on.", folder.url)
 
@@ -29,13 +30,13 @@ def evaluate_run(request: Request, folder: RunFolder) -> dict[str, Any]:
 
     # All windows are found first, so that a mistake is told before any long work.
     own, longer = windows(level), windows(level, wanted.horizon or saved.horizon)
-    meshes = [windows(request.level(data, saved, nodes)) for nodes in wanted.nodes]
+    meshes = [windows(level_for(saved, data, given.settings.dask, nodes)) for nodes in wanted.nodes]
     results: dict[tuple[str, int], dict[str, Any]] = {}
 
     def scored(windows: Windows) -> dict[str, Any]:
         key = windows.level.name, windows.horizon
         if key not in results:
-            results[key] = experiment(saved, windows)
+            results[key] = experiment(saved.model, saved.loader(), windows)
         return results[key]
 
     evaluation = {
@@ -49,9 +50,9 @@ def evaluate_run(request: Request, folder: RunFolder) -> dict[str, Any]:
         "extrapolation": scored(longer) if wanted.horizon else None,
     }
     folder.write_json(EVALUATION, evaluation)
-    case = Showcase.of(saved.model, saved.loader(), own)
-    if case.dynamics:
-        arrays = dynamics_dataset(case.dynamics, case.schema, case.mesh, case.times[0])
+    example = ExampleForecast.of(saved.model, saved.loader(), own)
+    if example.dynamics:
+        arrays = dynamics_dataset(example.dynamics, example.schema, example.mesh, example.times[0])
         export(arrays, folder / "dynamics.nc")
-    write_page(folder, case, evaluation)
+    write_page(folder, example, evaluation)
     return evaluation

@@ -4,18 +4,18 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from data_prep.store.reading import open_level
-from fen_dist.evaluation.final import final_metrics
+from data_prep.store import open_level
+from fen_dist.evaluation.metrics import final_metrics
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.models.base import Model
-from fen_dist.runs.assembly import new_model
+from fen_dist.ranks import Ranks
+from fen_dist.runs.first_model import new_model
 from fen_dist.runs.folder import HistoryWriter
 from fen_dist.runs.plan import Plan
 from fen_dist.runs.tracking import picture, tracked
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
 from fen_dist.training.loop import Training
-from fen_dist.training.ranks import Ranks
 from fen_dist.training.state import Progress
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
@@ -23,7 +23,7 @@ from fen_dist.windows.splits import Windows
 HEADLINES = ("mae", "mae_by_feature", "persistence_mae", "damped_persistence_mae", "nfe")
 
 
-def assemble(
+def set_up_training(
     plan: Plan,
     ranks: Ranks,
     callbacks: Sequence[Callback] = (),
@@ -34,7 +34,6 @@ def assemble(
     settings, folder = plan.settings, plan.folder
     level = open_level(str(settings.data.store), plan.level)
     model, scaling = new_model(settings, level)
-    assert settings.train.horizon
     return Training(
         model=model.to(ranks.device),
         loader=Loader(
@@ -76,7 +75,7 @@ def execute(
     stop: threading.Event | None = None,
 ) -> dict[str, Any]:
     """Train or resume, then score the best model. Every rank calls it; the first writes."""
-    training = assemble(plan, ranks, callbacks, stop)
+    training = set_up_training(plan, ranks, callbacks, stop)
     with tracked(plan, training) as tracker:
         progress = training.run()
         if ranks.leads:

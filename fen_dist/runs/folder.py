@@ -1,19 +1,26 @@
 """The files of a run folder."""
 
-from __future__ import annotations
-
 import json
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
-from data_prep import files
-from data_prep.errors import require
+from data_prep.io import files
+from data_prep.io.errors import require
+from data_prep.io.formats import require_known_format
+from data_prep.io.roles import upgrade_section
 from fen_dist.config.checking import check
-from fen_dist.config.merge import read_tree, to_yaml
+from fen_dist.config.keys import keys, sections
 from fen_dist.config.settings import Settings
+from fen_dist.config.yaml_files import Tree, read_tree, to_yaml
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
 
+_warn_once = cache(logging.getLogger(__name__).warning)
+
+FORMAT = 1
+SETTINGS_FILES = ("config.yaml", "best.yaml", "cheapest.yaml")
 OUTPUTS = {
     "config.yaml", "history.jsonl", "metrics.json", "model.safetensors", "report.html",
     "checkpoints", "trials.csv", "best.yaml",
@@ -27,11 +34,27 @@ class RunFolder:
     def __truediv__(self, name: str) -> str:
         return f"{self.url}/{name}"
 
-    def settings(self) -> Settings | None:
-        """The recorded settings, or None if no run has begun here."""
-        return (
-            check(read_tree(self / "config.yaml")) if files.exists(self / "config.yaml") else None
-        )
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def has(self, name: str) -> bool:
+        return files.exists(self / name)
+
+    def has_run(self) -> bool:
+        """Whether a run or a sweep has begun here."""
+        return self.has("data.json") and self.has("config.yaml")
+
+    def settings(self) -> Settings:
+        """Return the recorded settings. A store inside the folder moves with it."""
+        require(self.has_run(), f"{self.url} has no config.yaml, so its run is not known.")
+        settings = check(read_settings_file(self / "config.yaml"))
+        store, inside = settings.data.store, self / "data.zarr"
+        if self.has("data.zarr/manifest.json") and (
+            store == f"{settings.run.dir}/data.zarr" or not files.exists(f"{store}/manifest.json")
+        ):
+            return replace(settings, data=replace(settings.data, store=inside))
+        return settings
 
     def require_ours(self) -> None:
         """Refuse a folder in which a run would replace files that no run wrote."""
@@ -43,7 +66,9 @@ class RunFolder:
             "Choose another run.dir.",
         )
 
-    def write_settings(self, settings: Settings) -> None:
+    def record(self, settings: Settings, level: str, fingerprint: str) -> None:
+        """Begin or continue a run or a sweep on the level with this name and fingerprint."""
+        self.write_json("data.json", {"format": FORMAT, "level": level, "fingerprint": fingerprint})
         files.write(self / "config.yaml", to_yaml(settings))
 
     def read_json(self, name: str) -> Any:
@@ -56,12 +81,26 @@ class RunFolder:
         return [json.loads(line) for line in files.read(self / "history.jsonl").splitlines()]
 
 
+def read_settings_file(url: str) -> Tree:
+    """Read a YAML file. One that a run or a sweep wrote, in any release, is upgraded."""
+    parent, _, name = url.rpartition("/")
+    tree, folder = read_tree(url), RunFolder(parent or ".")
+    if name not in SETTINGS_FILES or not folder.has("data.json"):
+        return tree
+    require_known_format(folder.read_json("data.json").get("format", 1), FORMAT, folder.url)
+    saved = {section: entries for section, entries in tree.items() if isinstance(entries, dict)}
+    for key in (f"{section}.{key}" for section, entries in saved.items() for key in entries):
+        if key not in keys():
+            _warn_once(f"{url} holds {key}, which is no setting now and is ignored.")
+    return {name: upgrade_section(cls, saved.get(name, {})) for name, cls in sections().items()}
+
+
 @dataclass
 class HistoryWriter(Callback):
     """Keeps the folder's files true to the checkpoints: `history.jsonl` has each epoch once."""
 
     folder: RunFolder
-    moved_on: bool = False
+    has_stepped: bool = False
 
     def on_start(self, progress: Progress) -> None:
         for name in files.names(self.folder.url):
@@ -71,8 +110,8 @@ class HistoryWriter(Callback):
 
     def on_step(self, event: StepEvent) -> None:
         # A finished run that trains on is unfinished again. Its model stays until it is replaced.
-        if not self.moved_on:
-            self.moved_on = True
+        if not self.has_stepped:
+            self.has_stepped = True
             for name in ("report.html", "metrics.json"):
                 files.remove(self.folder / name)
 

@@ -1,24 +1,16 @@
 """What the workers compute on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import psutil
 import torch
 
-from data_prep.errors import require
+from data_prep.io.errors import require
+from fen_dist.training.settings import TrainSettings
 
 MOST_CPUS = 8
 """For one process by default, so that a few do not take the whole of a large machine or cluster."""
-
-
-def default_threads() -> int:
-    """Torch's own count ignores a container's CPU quota; threads then wait for each other."""
-    from dask.system import CPU_COUNT
-
-    return int(min(torch.get_num_threads(), CPU_COUNT, MOST_CPUS))
 
 
 @dataclass(frozen=True)
@@ -30,7 +22,7 @@ class Hardware:
     """The memory that a solve may fill with activations."""
 
     @classmethod
-    def here(cls, device: str = "auto") -> Hardware:
+    def here(cls, device: str = "auto") -> Self:
         """This process's hardware, for the setting `train.device`."""
         if device == "cpu" or not torch.cuda.is_available():
             require(
@@ -43,3 +35,12 @@ class Hardware:
         memory = torch.cuda.get_device_properties(0).total_memory
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return cls("cuda", bf16, round(0.4 * memory / 1e9, 1))
+
+
+def use_this_machine(train: TrainSettings) -> Hardware:
+    """Set this process's threads, and return its hardware."""
+    from dask.system import CPU_COUNT
+
+    # Torch's own count ignores a container's CPU quota; threads then wait for each other.
+    torch.set_num_threads(train.worker_cpus or min(torch.get_num_threads(), CPU_COUNT, MOST_CPUS))
+    return Hardware.here(train.device)

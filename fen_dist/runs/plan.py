@@ -1,24 +1,24 @@
 """Every automatic choice of a run, made once and by rule, before training starts."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from data_prep import files, pipeline
-from data_prep.errors import require
+from data_prep.convert import pipeline
+from data_prep.io.errors import require
 from data_prep.records import SPLITS, Level
-from fen_dist.config.settings import Settings
+from fen_dist.config.settings import ResolvedSettings, Settings
 from fen_dist.models.baselines.discrete import STEP_TOLERANCE
 from fen_dist.models.registry import check_imports
-from fen_dist.runs.assembly import PARENT, load_parent, new_model, resolve_model
+from fen_dist.runs.first_model import PARENT, load_parent, new_model, resolve_model
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
-from fen_dist.runs.resuming import check_same_run, with_recorded_choices
+from fen_dist.runs.resuming import require_same_data, require_same_run, with_recorded_choices
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR
-from fen_dist.training.step import CELLS_IN_A_SOLVE
+from fen_dist.training.settings import ResolvedTrainSettings
+from fen_dist.windows.order import CELLS_IN_A_SOLVE
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,7 @@ DEFAULT_HORIZON = 10
 class Plan:
     """All that a worker needs to run its share."""
 
-    settings: Settings
-    """With nothing left to choose."""
+    settings: ResolvedSettings
     level: str
     fingerprint: str
 
@@ -41,9 +40,8 @@ class Plan:
 
     def record(self) -> None:
         """Begin or continue the run's folder."""
-        self.folder.write_json("data.json", {"level": self.level, "fingerprint": self.fingerprint})
-        self.folder.write_settings(self.settings)
-        if not files.exists(self.folder / PARENT) and (parent := load_parent(self.settings)):
+        self.folder.record(self.settings, self.level, self.fingerprint)
+        if not self.folder.has(PARENT) and (parent := load_parent(self.settings)):
             parent.save(self.folder / PARENT)
 
 
@@ -61,17 +59,12 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     """Resolve `settings` for up to `workers` workers; check them against the data and folder."""
     folder = RunFolder(str(settings.run.dir))
     require(
-        not files.exists(folder / "sweep.json"),
+        not folder.has("sweep.json"),
         f"{folder.url} holds a sweep. Train its best.yaml in another run.dir.",
     )
-    if recorded := folder.settings():
-        before = folder.read_json("data.json")
-        require(
-            before["fingerprint"] == level.fingerprint,
-            f"{folder.url} holds a run on other data: the mesh {before['level']} of "
-            f"{recorded.data.store}, not {level.name} of {level.store}. Check data.source, "
-            "data.store, data.variables, data.split and data.nodes, or choose another run.dir.",
-        )
+    recorded = folder.settings() if folder.has_run() else None
+    if recorded:
+        require_same_data(folder, level, "run")
         settings = with_recorded_choices(settings, recorded)
 
     train, solver = settings.train, settings.solver
@@ -82,28 +75,25 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
         precision = "bf16" if hardware.bf16 else "fp32"
     per_epoch = min(train.windows_per_epoch or len(windows["train"]), len(windows["train"]))
     cells = windows["train"].cells
-    settings = replace(
-        settings,
-        solver=replace(
-            solver,
-            eval_tolerance=solver.evaluation_tolerance,
-            memory_gb=solver.memory_gb or hardware.activations_gb,
-        ),
-        train=replace(
-            train,
-            horizon=horizon,
-            device=hardware.device,
-            precision=precision,
-            batch_size=train.batch_size or _default_batch(per_epoch, cells, hardware, workers),
-            micro_batch_cells=train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
-        ),
-    )
-    settings = replace(settings, model=resolve_model(settings, level, recorded))
-    _check_against_data(settings, level)
+    choices: dict[str, Any] = {
+        "horizon": horizon,
+        "device": hardware.device,
+        "precision": precision,
+        "batch_size": train.batch_size or _default_batch(per_epoch, cells, hardware, workers),
+        "micro_batch_cells": train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
+    }
+    memory = solver.memory_gb or hardware.activations_gb
+    sections: dict[str, Any] = {
+        "train": ResolvedTrainSettings(**vars(train) | choices),
+        "solver": replace(solver, eval_tolerance=solver.evaluation_tolerance, memory_gb=memory),
+        "model": resolve_model(settings, level, horizon, resuming=bool(recorded)),
+    }
+    resolved = ResolvedSettings(**vars(settings) | sections)
+    _check_against_data(resolved, level)
     if recorded:
-        check_same_run(settings, recorded, finished=files.exists(folder / "metrics.json"))
-    _announce(settings, windows)
-    return Plan(settings, level.name, level.fingerprint)
+        require_same_run(resolved, recorded, finished=folder.has("metrics.json"))
+    _announce(resolved, windows)
+    return Plan(resolved, level.name, level.fingerprint)
 
 
 def default_horizon(level: Level) -> int:
@@ -144,7 +134,7 @@ def _check_against_data(settings: Settings, level: Level) -> None:
         )
 
 
-def _announce(settings: Settings, windows: dict[str, Windows]) -> None:
+def _announce(settings: ResolvedSettings, windows: dict[str, Windows]) -> None:
     train, solver = settings.train, settings.solver
     log.info(
         "%s on %s in %s: %s windows of %d steps, %d in a batch.",

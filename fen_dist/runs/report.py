@@ -4,10 +4,10 @@ import hashlib
 import logging
 from typing import Any
 
-from data_prep import files
-from data_prep.store.reading import open_level
-from fen_dist.evaluation.showcase import Showcase
+from data_prep.io import files
+from data_prep.store import open_level
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
+from fen_dist.reporting.example import ExampleForecast
 from fen_dist.reporting.run_page import run_page
 from fen_dist.runs.folder import RunFolder
 from fen_dist.windows.splits import Windows
@@ -23,29 +23,32 @@ def model_checksum(folder: RunFolder) -> str:
 
 def page_url(folder: RunFolder) -> str:
     """A sweep's folder holds its winner's model, but `report.html` there is about the sweep."""
-    return folder / ("evaluation.html" if files.exists(folder / "sweep.json") else "report.html")
+    return folder / ("evaluation.html" if folder.has("sweep.json") else "report.html")
 
 
-def write_report(folder: RunFolder, terms: list[str] | None = None) -> None:
+def write_report(folder: RunFolder, terms: list[str]) -> None:
     """Report on a finished run, with its last evaluation if that is of this model and data."""
     settings, data = folder.settings(), folder.read_json("data.json")
-    assert settings
-    saved = SavedModel.load(folder.url, terms or ())
+    saved = SavedModel.load(folder.url, terms)
     level = open_level(str(settings.data.store), data["level"])
     evaluation = _if_there(folder, EVALUATION)
     current = {"model_sha256": model_checksum(folder), "data": level.fingerprint, "split": "test"}
     if evaluation and any(evaluation[key] != value for key, value in current.items()):
         evaluation = None
-    case = Showcase.of(saved.model, saved.loader(), Windows.of_split(level, "test", saved.horizon))
-    write_page(folder, case, evaluation)
+    example = ExampleForecast.of(
+        saved.model, saved.loader(), Windows.of_split(level, "test", saved.horizon)
+    )
+    write_page(folder, example, evaluation)
 
 
-def write_page(folder: RunFolder, case: Showcase, evaluation: dict[str, Any] | None) -> None:
+def write_page(
+    folder: RunFolder, example: ExampleForecast, evaluation: dict[str, Any] | None
+) -> None:
     log.info("Drawing the report.")
     page = run_page(
-        title=folder.url.rpartition("/")[2],
-        case=case,
-        history=folder.history() if files.exists(folder / "history.jsonl") else [],
+        title=folder.name,
+        example=example,
+        history=folder.history() if folder.has("history.jsonl") else [],
         metrics=_if_there(folder, "metrics.json"),
         evaluation=evaluation,
         settings=files.read(folder / "config.yaml").decode(),
@@ -54,4 +57,4 @@ def write_page(folder: RunFolder, case: Showcase, evaluation: dict[str, Any] | N
 
 
 def _if_there(folder: RunFolder, name: str) -> Any:
-    return folder.read_json(name) if files.exists(folder / name) else None
+    return folder.read_json(name) if folder.has(name) else None

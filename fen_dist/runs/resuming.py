@@ -1,70 +1,57 @@
-"""Which settings make a run the run that it is, and which may change when it resumes."""
+"""What a run takes from its record when it resumes, and which changes it refuses."""
 
 import logging
 from dataclasses import replace
 from typing import Any
 
-from data_prep.errors import require
-from fen_dist.config.keys import flatten
+from data_prep.io.errors import require
+from data_prep.io.roles import Role
+from data_prep.records import Level
+from fen_dist.config.checking import updated
+from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
+from fen_dist.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-MACHINE = (
-    "train.workers", "train.worker_cpus", "train.wait_for_nodes", "train.device",
-    "train.micro_batch_cells", "solver.memory_gb",
-)  # fmt: skip
-FREE = (
-    *MACHINE, "train.epochs", "train.max_time", "train.patience", "train.max_skipped",
-    "train.checkpoint_seconds", "train.pin_memory", "solver.max_evaluations", "solver.compile",
-    "model.tuned", "model.node_sum",
-)  # fmt: skip
-"""These say how long a run goes on, or where and how it is computed."""
-
-RESCUE = (
-    *("train.lr", "train.clip", "train.precision"),
-    *("solver.method", "solver.rtol", "solver.atol", "solver.step_size", "solver.gradient"),
-)
-"""These may change while a run is unfinished, to get it past a failure."""
-
-
-def identity(settings: Settings) -> dict[str, Any]:
-    """The settings that decide the trained model. The level's fingerprint speaks for the data."""
-    return {
-        key: value
-        for key, value in flatten(replace(settings, model=settings.model.resolved())).items()
-        if key.startswith(("model.", "solver.", "train.")) and key not in FREE
-    }
-
 
 def with_recorded_choices(settings: Settings, recorded: Settings) -> Settings:
-    """Let what was chosen automatically when the run began stand, on any number of workers."""
-    train, solver = settings.train, settings.solver
-    return replace(
-        settings,
-        train=replace(
-            train,
-            horizon=train.horizon or recorded.train.horizon,
-            batch_size=train.batch_size or recorded.train.batch_size,
-            precision=recorded.train.precision if train.precision == "auto" else train.precision,
-        ),
-        solver=replace(
-            solver, eval_tolerance=solver.eval_tolerance or recorded.solver.eval_tolerance
-        ),
+    """Let what a rule chose when the run began stand, on any machine and in any later release."""
+    now, before = flatten(settings), flatten(recorded)
+    unset = [k for k, key in keys().items() if key.about.get("automatic") and now[k] == key.default]
+    if settings.model.name != recorded.model.name:
+        unset = [key for key in unset if not key.startswith("model.")]
+    return updated(settings, {key: before[key] for key in unset})
+
+
+def identity(settings: Settings, roles: Role = Role.RUN_IDENTITY) -> dict[str, Any]:
+    """Return the settings that decide a model. The level's fingerprint speaks for the data."""
+    return flatten(replace(settings, model=settings.model.resolved()), roles)
+
+
+def changes(now: dict[str, Any], before: dict[str, Any]) -> dict[str, str]:
+    """Return a phrase for each key whose value differs."""
+    return {k: f"{k} (was {before[k]}, now {now[k]})" for k in now if now[k] != before[k]}
+
+
+def require_same_data(folder: RunFolder, level: Level, what: str) -> None:
+    before = folder.read_json("data.json")
+    require(
+        before["fingerprint"] == level.fingerprint,
+        f"{folder.url} holds a {what} on other data: the mesh {before['level']} of "
+        f"{folder.settings().data.store}, not {level.name} of {level.store}. Check data.source, "
+        "data.store, data.variables, data.split and data.nodes, or choose another run.dir.",
     )
 
 
-def check_same_run(settings: Settings, recorded: Settings, *, finished: bool) -> None:
+def require_same_run(settings: Settings, recorded: Settings, *, finished: bool) -> None:
     """Refuse settings that would make `run.dir` a mixture of two runs."""
-    now, before = identity(settings), identity(recorded)
-    changes = {
-        key: f"{key} (was {before[key]}, now {now[key]})" for key in now if now[key] != before[key]
-    }
-    refused = [text for key, text in changes.items() if finished or key not in RESCUE]
+    changed = changes(identity(settings), identity(recorded))
+    refused = [text for key, text in changed.items() if finished or keys()[key].role != Role.RESCUE]
     require(
         not refused,
         f"{settings.run.dir} holds a run with other settings: {', '.join(refused)}. "
         "Choose another run.dir; train.init_from starts it from this run's weights.",
     )
-    if changes:
-        log.warning("Resuming with other settings: %s.", ", ".join(changes.values()))
+    if changed:
+        log.warning("Resuming with other settings: %s.", ", ".join(changed.values()))

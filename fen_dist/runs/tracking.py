@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from data_prep import files
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.wandb_log import WandbLog
 from fen_dist.runs.plan import Plan
@@ -32,7 +31,7 @@ def tracked(plan: Plan, training: Training) -> Iterator[WandbLog]:
         failed = False
         raise
     finally:
-        if tracker.run and not failed and files.exists(plan.folder / FILE_NAME):
+        if tracker.run and not failed and plan.folder.has(FILE_NAME):
             tracker.add_model(plan.folder / FILE_NAME)
         tracker.close(failed=failed)
 
@@ -46,14 +45,14 @@ def picture(training: Training) -> bytes:
 
 def _open(tracker: WandbLog, plan: Plan) -> None:
     folder, settings = plan.folder, plan.settings.wandb
-    if not files.exists(folder / "wandb.json"):
+    if not folder.has("wandb.json"):
         folder.write_json("wandb.json", {"id": uuid.uuid4().hex[:12]})
     local = Path(folder.url)
     if "://" in folder.url:
         local = Path.home() / "fen_dist"
         log.info("W&B needs a local folder, so its files go to %s/wandb.", local)
     tracker.open(
-        replace(settings, name=settings.name or folder.url.rpartition("/")[2]),
+        replace(settings, name=settings.name or folder.name),
         folder.read_json("wandb.json")["id"],
         local,
         {

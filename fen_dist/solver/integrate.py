@@ -1,7 +1,5 @@
 """One solve for a whole batch of windows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -44,7 +42,7 @@ def integrate(
     position = position.reshape(inputs.lead_times.shape) + len(times) - len(grid)
 
     floor = TOLERANCE_FLOOR[current_precision(u0.device)]
-    t = inputs.per_window(times, torch.float64)
+    t = inputs.to_device(times, torch.float64)
     budget = round(settings.max_evaluations * max(1.0, times[-1] / 10))
     arguments: dict[str, Any] = {
         "method": settings.method,
@@ -74,14 +72,14 @@ def integrate(
         else:
             solution = odeint(function, u0, t, **arguments)
 
-    rows = inputs.per_window(position.T, torch.int64)[:, inputs.window]
+    rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
     values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1))
     return Forecast(values, function.evaluations, function.rejected_steps)
 
 
 def _worst_window(inputs: Inputs) -> Callable[[Tensor], Tensor]:
     """The largest of the windows' RMS errors, so that each window meets the tolerance."""
-    entries = inputs.per_window(np.array(inputs.sizes) * len(inputs.state))
+    entries = inputs.to_device(np.array(inputs.sizes) * len(inputs.state))
 
     def norm(error: Tensor) -> Tensor:
         squares = error.detach().square().sum(dim=0)

@@ -1,7 +1,5 @@
 """du/dt as a model hands it to the solver."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -11,7 +9,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class RatePart:
     """The share of du/dt that comes from one block of the mesh."""
 
     rate: Callable[[Tensor, Tensor], Tensor]
@@ -26,17 +24,17 @@ class Part:
 class Rate:
     """du/dt for one batch: a sum of parts, so that the backward pass can redo one at a time."""
 
-    parts: Sequence[Part]
+    parts: Sequence[RatePart]
     finish: Callable[[Tensor, Tensor, Tensor], Tensor]
     """Maps the time, the state and the sum of the parts to du/dt. It runs no network."""
 
     def __call__(self, t: Tensor, u: Tensor) -> Tensor:
         return self.finish(t, u, total(part.rate(t, u) for part in self.parts))
 
-    def seeing(self, state: Callable[[Tensor, Tensor], Tensor]) -> Rate:
+    def seeing(self, state: Callable[[Tensor, Tensor], Tensor]) -> "Rate":
         """The same rate, evaluated at `state(t, u)` in place of `u`."""
 
-        def moved(part: Part) -> Part:
+        def moved(part: RatePart) -> RatePart:
             return replace(part, rate=lambda t, u: part.rate(t, state(t, u)))
 
         parts = [moved(part) for part in self.parts]

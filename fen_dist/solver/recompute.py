@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fen_dist.solver.rate import Part
+from fen_dist.solver.rate import RatePart
 
-Evaluate = Callable[[Part, Tensor, Tensor], Tensor]
+Evaluate = Callable[[RatePart, Tensor, Tensor], Tensor]
 
 
-def evaluate(part: Part, t: Tensor, u: Tensor) -> Tensor:
+def evaluate(part: RatePart, t: Tensor, u: Tensor) -> Tensor:
     return part.rate(t, u)
 
 
-def evaluate_compiled(part: Part, t: Tensor, u: Tensor) -> Tensor:
+def evaluate_compiled(part: RatePart, t: Tensor, u: Tensor) -> Tensor:
     torch.compiler.cudagraph_mark_step_begin()
     # A CUDA graph's next replay overwrites its outputs.
     return _compiled()(part, t.clone(), u.contiguous()).clone()
@@ -27,7 +27,7 @@ def _compiled() -> Evaluate:
     return torch.compile(evaluate, mode="reduce-overhead")
 
 
-def recomputed(run: Evaluate, part: Part, t: Tensor, u: Tensor) -> Tensor:
+def recomputed(run: Evaluate, part: RatePart, t: Tensor, u: Tensor) -> Tensor:
     """Return `run(part, t, u)`, keeping none of its activations."""
     weights = [weight for weight in part.weights if weight.requires_grad]
     result: Tensor = _Recomputed.apply(run, part, t, u, *weights)
@@ -40,7 +40,7 @@ class _Recomputed(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, run: Evaluate, part: Part, t: Tensor, u: Tensor, *weights: Tensor
+        ctx: Any, run: Evaluate, part: RatePart, t: Tensor, u: Tensor, *weights: Tensor
     ) -> Tensor:
         ctx.run, ctx.part, ctx.weights = run, part, weights
         ctx.save_for_backward(t, u)

@@ -11,16 +11,15 @@ NODE_SHARES = (0.25, 0.5)
 FEWEST_NODES = 20
 
 
-def default_space(settings: Settings, nodes: int, *, has_solver: bool) -> dict[str, Any]:
-    """`nodes` is the size of the smallest mesh that `data.nodes` gives."""
+def default_space(
+    settings: Settings, own: float, nodes: int, *, has_solver: bool
+) -> dict[str, Any]:
+    """`own` is `data.nodes`, and `nodes` the size of the smallest mesh that it gives."""
     model, solver, space = settings.model.resolved(), settings.solver, {}
-    assert model.width and model.depth
     if has_solver and solver.method in ADAPTIVE:
         space["solver.rtol,solver.atol"] = sorted({*TOLERANCES, solver.rtol})
     space["model.width"] = sorted({max(1, round(share * model.width)) for share in WIDTH_SHARES})
     space["model.depth"] = list(range(max(1, model.depth - 2), model.depth + 2))
-    own = settings.data.nodes
-    assert own
     coarser = [
         share * own if isinstance(own, float) else round(share * own)
         for share in NODE_SHARES

@@ -1,7 +1,5 @@
 """The order of trials, and the front of accuracy against cost."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,7 +32,7 @@ class Ranking:
         return self.rivals[0]
 
     @property
-    def bargain(self) -> Trial:
+    def cheapest_near_best(self) -> Trial:
         """The cheapest trial within `TOLERANCE` of the winner."""
         return next(trial for trial in self.front if self.excess(trial) <= TOLERANCE)
 

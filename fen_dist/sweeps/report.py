@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fen_dist.config.merge import to_yaml
+from fen_dist.config.yaml_files import to_yaml
 from fen_dist.reporting.canvas import figure, png
 from fen_dist.reporting.page import Listing, Picture, Section, Table, render_page
 from fen_dist.sweeps.ranking import TOLERANCE, Ranking
@@ -62,7 +62,7 @@ def sweep_page(sweep: Sweep, ranking: Ranking, metrics: dict[str, Any], summary:
             "Failures", [Table("Causes", ["trial", "status", "cause"], causes)] if causes else []
         ),
     ]
-    return render_page(f"Sweep {sweep.folder.url.rpartition('/')[2]}", summary, sections)
+    return render_page(f"Sweep {sweep.folder.name}", summary, sections)
 
 
 def front_picture(sweep: Sweep, ranking: Ranking) -> bytes:

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from data_prep import files
-from fen_dist.config.merge import to_yaml
+from data_prep.io import files
 from fen_dist.config.settings import RunSettings, Settings
+from fen_dist.config.yaml_files import to_yaml
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
+from fen_dist.ranks import Ranks
 from fen_dist.reporting.tables import print_closing_table, print_table
 from fen_dist.runs.execute import run_metrics
 from fen_dist.runs.hardware import Hardware
@@ -19,7 +20,6 @@ from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point, overview, trials_csv
 from fen_dist.sweeps.trial import Trial
 from fen_dist.training.events import TrainingFailed
-from fen_dist.training.ranks import Ranks
 from fen_dist.training.state import Progress
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ ROWS_PRINTED = 40
 
 def conclude(sweep: Sweep) -> dict[str, Any]:
     """Write and print the results; return the winner's metrics."""
-    folder, ranking = sweep.folder, Ranking(sweep.trials(), sweep.yardstick.loss)
+    folder, ranking = sweep.folder, Ranking(sweep.trials(), sweep.objective.loss)
     files.write(folder / "trials.csv", trials_csv(sweep, ranking))
     title = "Trials, the best first (* on the front of loss against training time)"
     print_table(title, *overview(sweep, ranking, ranking.trials[:ROWS_PRINTED]))
@@ -39,16 +39,16 @@ def conclude(sweep: Sweep) -> dict[str, Any]:
             f"No trial gave a model. Trial {first.number} {first.status}: {first.cause}"
         )
 
-    winner, bargain = ranking.winner, ranking.bargain
+    winner, cheapest = ranking.winner, ranking.cheapest_near_best
     files.write(folder / "best.yaml", to_yaml(_for_train(sweep, winner)))
-    files.write(folder / "cheapest.yaml", to_yaml(_for_train(sweep, bargain)))
-    metrics = _crown(sweep, winner)
+    files.write(folder / "cheapest.yaml", to_yaml(_for_train(sweep, cheapest)))
+    metrics = _publish_winner(sweep, winner)
     lines = [
         f"Trial {winner.number} is the best: {describe_point(winner.point)}.",
         f"The cheapest within {TOLERANCE:.0%} of it is the same trial."
-        if bargain is winner
-        else f"Trial {bargain.number} is the cheapest within {TOLERANCE:.0%} of it, at "
-        f"{bargain.seconds:.1f} s against {winner.seconds:.1f} s: {describe_point(bargain.point)}.",
+        if cheapest is winner
+        else f"Trial {cheapest.number} is the cheapest within {TOLERANCE:.0%} of it, at "
+        f"{cheapest.seconds:.1f} s against {winner.seconds:.1f} s: {describe_point(cheapest.point)}.",
     ]
     files.write(folder / "report.html", sweep_page(sweep, ranking, metrics, " ".join(lines)))
     print_closing_table(f"trial {winner.number}", metrics)
@@ -59,7 +59,6 @@ def conclude(sweep: Sweep) -> dict[str, Any]:
 def _for_train(sweep: Sweep, trial: Trial) -> Settings:
     """The trial's settings, free of the sweep's folder and of the machine that it ran on."""
     settings, recorded = sweep.trial_settings(trial), sweep.trial_folder(trial.number).settings()
-    assert recorded
     return replace(
         settings,
         train=replace(settings.train, batch_size=recorded.train.batch_size),
@@ -68,26 +67,26 @@ def _for_train(sweep: Sweep, trial: Trial) -> Settings:
     )
 
 
-def _crown(sweep: Sweep, winner: Trial) -> dict[str, Any]:
+def _publish_winner(sweep: Sweep, winner: Trial) -> dict[str, Any]:
     """Give the sweep's folder the winner's model, and test it unless that has been done."""
     folder, source = sweep.folder, sweep.trial_folder(winner.number)
     for name in (FILE_NAME, "history.jsonl"):
         files.write(folder / name, files.read(source / name))
     metrics: dict[str, Any] = {}
-    if files.exists(folder / "metrics.json"):
+    if folder.has("metrics.json"):
         metrics = folder.read_json("metrics.json")
     if metrics.get("trial") != winner.number:
         log.info("Testing trial %d.", winner.number)
         on_cpu = sweep.settings.train.device == "cpu"
         device = torch.device(Hardware.here("cpu" if on_cpu else "auto").device)
-        saved = SavedModel.load(folder / FILE_NAME, sweep.trial_settings(winner).model.terms or ())
+        saved = SavedModel.load(folder / FILE_NAME, sweep.trial_settings(winner).model.term_names)
         model = saved.model.to(device)
         loader = saved.loader()
         progress = Progress(
             len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
         )
         scores = run_metrics(
-            model, loader, sweep.yardstick.windows(), Ranks(device=device), progress
+            model, loader, sweep.objective.windows(), Ranks(device=device), progress
         )
         metrics = {"trial": winner.number, **scores}
         folder.write_json("metrics.json", metrics)

@@ -1,10 +1,7 @@
 """Which point to try next. It follows from the trials so far, so a search has no state to save."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -18,8 +15,9 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial, TrialState
 
-from fen_dist.config.keys import flatten
+from data_prep.io.roles import ANY_ROLE
 from fen_dist.config.settings import Settings
+from fen_dist.runs.resuming import identity
 from fen_dist.sweeps.space import Point, Range, Space, size
 from fen_dist.sweeps.trial import Trial
 
@@ -50,7 +48,7 @@ def _candidates(
         return
 
     # The settings as they stand go first: they are what the sweep has to beat.
-    own = flatten(replace(settings, model=settings.model.resolved()))
+    own = identity(settings, ANY_ROLE)
     point = {name: own[name.partition(",")[0]] for name in space}
     if all(_holds(space[name], value) for name, value in point.items()):
         yield point

@@ -1,30 +1,19 @@
 """The search space: reading it from `tune.space`, and refusing what no trial could run."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
 
-from data_prep.errors import UserError, require
-from fen_dist.config.checking import convert, suggestion
-from fen_dist.config.keys import keys
+from data_prep.io.errors import UserError, require, suggestion
+from data_prep.io.roles import Role
+from fen_dist.config.checking import updated
+from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
 from fen_dist.config.tune_settings import MOST_TRIALS
-from fen_dist.runs.locations import MESH_KEYS
 
 MOST_CHOICES = 100
-
-UNSEARCHABLE = {
-    ("solver.eval_tolerance", "train.val_windows", "model.prescribed"): (
-        "it decides how trials are scored, which must be the same for all"
-    ),
-    ("train.workers", "train.worker_cpus", "train.device"): "all trials get the same resources",
-    ("data.",): f"all trials share one store. Of its keys, search {', '.join(MESH_KEYS)}",
-    ("dask.", "run.", "wandb.", "tune.", "evaluate.", "forecast."): "it does not change the model",
-}
 
 
 @dataclass(frozen=True)
@@ -35,8 +24,12 @@ class Range:
     high: float
     log: bool = False
 
+    @property
+    def size(self) -> float:
+        return self.high - self.low + 1 if isinstance(self.low, int) else math.inf
+
     def __repr__(self) -> str:
-        return f"{self.low} to {self.high}{' (log)' * self.log}"
+        return f"{self.low} to {self.high}{' (log)' if self.log else ''}"
 
 
 Space = dict[str, list[Any] | Range]
@@ -53,7 +46,7 @@ def read_space(settings: Settings, written: Mapping[str, Any]) -> Space:
         _check_key(key)
         require(named.count(key) == 1, f"tune.space names {key} twice.")
     try:
-        space = {name: _dimension(name, values) for name, values in entries}
+        space = {name: _dimension(settings, name, values) for name, values in entries}
         # A rule among the settings binds at most two keys, so pairs stand for all combinations.
         for names in combinations(space, min(2, len(space))):
             for values in product(*(extremes(space[name]) for name in names)):
@@ -72,16 +65,15 @@ def read_space(settings: Settings, written: Mapping[str, Any]) -> Space:
 
 
 def at_point(settings: Settings, point: Point) -> Settings:
-    changes: dict[str, dict[str, Any]] = {}
-    for key, value in by_key(point).items():
-        section, _, field = key.partition(".")
-        changes.setdefault(section, {})[field] = value
-    sections = {name: replace(getattr(settings, name), **x) for name, x in changes.items()}
-    return replace(settings, **sections)
+    return updated(settings, by_key(point))
 
 
 def by_key(point: Point) -> dict[str, Any]:
     return {key: value for name, value in point.items() for key in name.split(",")}
+
+
+def chooses_mesh(name: str) -> bool:
+    return any(keys()[key].role == Role.MESH for key in name.split(","))
 
 
 def extremes(values: list[Any] | Range) -> list[Any]:
@@ -90,15 +82,8 @@ def extremes(values: list[Any] | Range) -> list[Any]:
 
 
 def size(space: Space) -> float:
-    """The number of different points."""
-    return math.prod(
-        len(x)
-        if isinstance(x, list)
-        else x.high - x.low + 1
-        if isinstance(x.low, int)
-        else math.inf
-        for x in space.values()
-    )
+    """Return the number of different points."""
+    return math.prod(len(x) if isinstance(x, list) else x.size for x in space.values())
 
 
 def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -113,18 +98,21 @@ def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def _check_key(key: str) -> None:
     require(
-        key in keys(), f"tune.space names {key}, which is not a setting.{suggestion(key, keys())}"
+        key in keys(),
+        f"tune.space names {key}, which is not a setting.{suggestion(key.lower(), keys())}",
     )
-    for prefixes, reason in UNSEARCHABLE.items():
-        require(
-            key in MESH_KEYS or not key.startswith(prefixes),
-            f"tune.space cannot search {key}: {reason}.",
-        )
+    reason, role = keys()[key].about.get("unsearchable"), keys()[key].role
+    if key.startswith("data.") and role != Role.MESH:
+        meshing = ", ".join(name for name in keys() if chooses_mesh(name))
+        reason = f"all trials share one store. Of its keys, search {meshing}"
+    elif role == Role.OUTPUT or key.startswith(("dask.", "tune.")):
+        reason = "it does not change the model"
+    require(not reason, f"tune.space cannot search {key}: {reason}.")
 
 
-def _dimension(name: str, written: Any) -> list[Any] | Range:
+def _dimension(settings: Settings, name: str, written: Any) -> list[Any] | Range:
     def typed(value: Any) -> Any:
-        return [convert(key, value) for key in name.split(",")][0]  # noqa: RUF015
+        return flatten(at_point(settings, {name: value}))[name.partition(",")[0]]
 
     if isinstance(written, list):
         require(
@@ -139,7 +127,7 @@ def _dimension(name: str, written: Any) -> list[Any] | Range:
         f"not {written}.",
     )
     require(
-        not set(name.split(",")) & set(MESH_KEYS),
+        not chooses_mesh(name),
         f"{name} needs a list, not a range, since each mesh is built before the trials start.",
     )
     low, high, log = typed(written["low"]), typed(written["high"]), written.get("log", False)

@@ -1,37 +1,33 @@
 """A sweep and its folder: all that is settled and checked before Ray starts."""
 
-from __future__ import annotations
-
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from itertools import count, product, takewhile
 from pkgutil import resolve_name
-from typing import Any
 
-from data_prep import files
-from data_prep.errors import require
-from data_prep.pipeline import choose_level
+from data_prep.io.errors import require
+from data_prep.io.formats import from_tree, require_known_format, to_tree
+from data_prep.io.roles import Role
 from data_prep.records import SPLITS, Level
-from data_prep.store.manifest import read_manifest
-from data_prep.store.reading import open_level
+from data_prep.store import choose_level, open_level, read_manifest
 from fen_dist.config.keys import flatten
 from fen_dist.config.settings import RunSettings, Settings
 from fen_dist.config.tune_settings import MOST_TRIALS, TuneSettings
 from fen_dist.models.base import ContinuousModel
 from fen_dist.models.settings import MODELS
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.locations import MESH_KEYS
 from fen_dist.runs.plan import default_horizon, prepare_level
-from fen_dist.runs.resuming import identity
+from fen_dist.runs.resuming import changes, identity, require_same_data
 from fen_dist.sweeps.default_space import default_space
-from fen_dist.sweeps.space import Point, Space, at_point, extremes, read_space, size
+from fen_dist.sweeps.objective import SweepObjective
+from fen_dist.sweeps.space import Point, Space, at_point, chooses_mesh, extremes, read_space, size
 from fen_dist.sweeps.trial import Trial
-from fen_dist.sweeps.yardstick import Yardstick
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT = 1
 DEFAULT_TRIALS = 12
 
 
@@ -40,7 +36,7 @@ class Sweep:
     settings: Settings
     """With the space, the mesh, the horizon and the scoring tolerance filled in."""
     space: Space
-    yardstick: Yardstick
+    objective: SweepObjective
     levels: dict[str, tuple[str, int]]
     """The name and the mean node count of each mesh that trials train on."""
 
@@ -61,7 +57,7 @@ class Sweep:
         return RunFolder(self.folder / f"trials/{number:03d}")
 
     def trial_settings(self, trial: Trial) -> Settings:
-        name, wandb = self.folder.url.rpartition("/")[2], self.settings.wandb
+        name, wandb = self.folder.name, self.settings.wandb
         wandb = replace(
             wandb, group=wandb.group or name, name=f"{wandb.name or name}-{trial.number:03d}"
         )
@@ -73,7 +69,7 @@ class Sweep:
         )
 
     def level(self, trial: Trial) -> Level:
-        return open_level(self.yardstick.store, self._mesh(trial)[0])
+        return open_level(self.objective.store, self._mesh(trial)[0])
 
     def nodes(self, trial: Trial) -> int:
         return self._mesh(trial)[1]
@@ -82,76 +78,77 @@ class Sweep:
         return self.levels[_mesh_key(at_point(self.settings, trial.point))]
 
     def trial(self, number: int) -> Trial:
-        """As the folder has it now."""
+        """Return the trial as the folder has it now."""
         folder = self.trial_folder(number)
-        history = folder.history() if files.exists(folder / "history.jsonl") else []
-        return Trial(**folder.read_json("trial.json"), history=history)
+        history = folder.history() if folder.has("history.jsonl") else []
+        return from_tree(Trial, {**folder.read_json("trial.json"), "history": history})
 
     def trials(self) -> list[Trial]:
         """Every trial that was ever begun."""
-        begun = takewhile(lambda n: files.exists(self.trial_folder(n) / "trial.json"), count())
+        begun = takewhile(lambda n: self.trial_folder(n).has("trial.json"), count())
         return [self.trial(number) for number in begun]
 
     def record(self, trial: Trial) -> None:
-        fields = {key: value for key, value in asdict(trial).items() if key != "history"}
+        fields = {key: value for key, value in to_tree(trial).items() if key != "history"}
         self.trial_folder(trial.number).write_json("trial.json", fields)
 
     def seconds_spent(self) -> float:
         return float(self.folder.read_json("sweep.json")["seconds"])
 
     def record_seconds(self, seconds: float) -> None:
-        self.folder.write_json("sweep.json", {"format": FORMAT_VERSION, "seconds": seconds})
+        self.folder.write_json("sweep.json", {"format": FORMAT, "seconds": seconds})
 
 
 def open_sweep(settings: Settings) -> Sweep:
     """Build the store and every mesh, and begin or continue the folder, which the caller holds."""
     folder = RunFolder(str(settings.run.dir))
-    recorded, begun = folder.settings(), files.exists(folder / "sweep.json")
-    require(begun or not recorded, f"{folder.url} holds a single run. Choose another run.dir.")
+    begun = folder.has("sweep.json")
     require(
-        not begun or folder.read_json("sweep.json")["format"] <= FORMAT_VERSION,
-        f"The sweep in {folder.url} comes from a newer fen_dist. Upgrade to resume it.",
+        begun or not folder.has_run(), f"{folder.url} holds a single run. Choose another run.dir."
     )
+    if begun:
+        require_known_format(folder.read_json("sweep.json")["format"], FORMAT, folder.url)
     level = prepare_level(settings)
-    settings = _pinned(settings, level)
+    horizon = settings.train.horizon or default_horizon(level)
+    settings = _pinned(settings, level, horizon)
     space = read_space(settings, settings.tune.space)
-    if recorded:
-        _check_same_sweep(settings, recorded, level)
-    for point in _combinations(space, ("train.horizon",)):
+    if folder.has_run():
+        require_same_data(folder, level, "sweep")
+        _require_same_sweep(settings, folder.settings())
+    for point in _combinations(space, lambda name: "train.horizon" in name.split(",")):
         for split in SPLITS:
             Windows.of_split(level, split, at_point(settings, point).train.horizon or 1)
 
     levels = {}
-    for point in _combinations(space, MESH_KEYS):
+    for point in _combinations(space, chooses_mesh):
         variant = at_point(settings, point)
         built = level if variant.data == settings.data else prepare_level(variant)
         nodes = _node_counts(built)
         levels[_mesh_key(variant)] = built.name, round(sum(nodes) / len(nodes))
 
-    sweep = Sweep(settings, space, Yardstick.of(settings, level), levels)
+    sweep = Sweep(settings, space, SweepObjective.of(settings, level, horizon), levels)
     if not begun:
         sweep.record_seconds(0.0)
-    folder.write_json("data.json", {"level": level.name, "fingerprint": level.fingerprint})
-    folder.write_settings(settings)
+    folder.record(settings, level.name, level.fingerprint)
     log.info("Searching %s.", "; ".join(f"{name} in {values}" for name, values in space.items()))
     log.info(
         "Every trial is scored on %d validation windows of %d steps, on %s nodes, at tolerance %g.",
-        len(sweep.yardstick.windows().spaced(settings.train.val_windows)),
-        sweep.yardstick.horizon,
+        len(sweep.objective.windows().spaced(settings.train.val_windows)),
+        sweep.objective.horizon,
         f"{max(_node_counts(level)):,}",
         settings.solver.eval_tolerance,
     )
     return sweep
 
 
-def _pinned(settings: Settings, level: Level) -> Settings:
+def _pinned(settings: Settings, level: Level, horizon: int) -> Settings:
+    """Fill in what must be the same for all trials."""
     mesh = choose_level(settings.data, read_manifest(level.store))
     settings = replace(settings, data=replace(settings.data, **asdict(mesh)))
-    horizon = settings.train.horizon or default_horizon(level)
     space = settings.tune.space
     if not space:
         has_solver = issubclass(resolve_name(MODELS[settings.model.name][0]), ContinuousModel)
-        space = default_space(settings, min(_node_counts(level)), has_solver=has_solver)
+        space = default_space(settings, mesh.nodes, min(_node_counts(level)), has_solver=has_solver)
     return replace(
         settings,
         train=replace(settings.train, horizon=horizon),
@@ -160,32 +157,27 @@ def _pinned(settings: Settings, level: Level) -> Settings:
     )
 
 
-def _check_same_sweep(settings: Settings, recorded: Settings, level: Level) -> None:
-    def decisive(x: Settings) -> dict[str, Any]:
-        lengths = {
-            key: flatten(x)[key] for key in ("train.epochs", "train.max_time", "train.patience")
-        }
-        return {**identity(x), **lengths, "tune.space": read_space(x, x.tune.space)}
-
-    now, before = decisive(settings), decisive(recorded)
-    changes = [f"{k} (was {before[k]}, now {now[k]})" for k in now if now[k] != before[k]]
-    if RunFolder(str(settings.run.dir)).read_json("data.json")["fingerprint"] != level.fingerprint:
-        changes.insert(0, "the data, its split or data.nodes")
+def _require_same_sweep(settings: Settings, recorded: Settings) -> None:
+    now, before = (
+        identity(x, Role.RUN_IDENTITY | Role.LENGTH) | {"tune.space": read_space(x, x.tune.space)}
+        for x in (settings, recorded)
+    )
+    changed = changes(now, before)
     require(
-        not changes,
+        not changed,
         f"{settings.run.dir} holds a sweep whose trials would not compare with these, because of "
-        f"{', '.join(changes)}. Choose another run.dir.",
+        f"{', '.join(changed.values())}. Choose another run.dir.",
     )
 
 
-def _combinations(space: Space, keys: tuple[str, ...]) -> list[Point]:
-    names = [name for name in space if set(name.split(",")) & set(keys)]
+def _combinations(space: Space, wanted: Callable[[str], bool]) -> list[Point]:
+    names = list(filter(wanted, space))
     values = product(*(extremes(space[name]) for name in names))
     return [dict(zip(names, x, strict=True)) for x in values]
 
 
 def _mesh_key(settings: Settings) -> str:
-    return repr([getattr(settings.data, key.partition(".")[2]) for key in MESH_KEYS])
+    return repr(flatten(settings, Role.MESH))
 
 
 def _node_counts(level: Level) -> list[int]:

@@ -55,12 +55,12 @@ def overview(
             ]
         rows.append(
             [
-                f"{trial.number}{' *' * (trial in ranking.front)}",
+                f"{trial.number}{' *' if trial in ranking.front else ''}",
                 *(shown(sweep, trial, name) for name in sweep.space),
                 trial.status,
                 str(len(trial.history)),
                 *scores,
-                f"{trial.seconds:.{int(trial.seconds < 10)}f} s",
+                f"{trial.seconds:.1f} s" if trial.seconds < 10 else f"{trial.seconds:.0f} s",
             ]
         )
     return header, rows

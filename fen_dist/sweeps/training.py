@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fen_dist.runs.execute import assemble, save_model
+from fen_dist.ranks import Ranks
+from fen_dist.runs.execute import save_model, set_up_training
 from fen_dist.runs.plan import Plan
 from fen_dist.runs.tracking import picture, tracked
-from fen_dist.sweeps.yardstick import Yardstick
+from fen_dist.sweeps.objective import SweepObjective
 from fen_dist.training.events import Callback
 from fen_dist.training.loop import Training
-from fen_dist.training.ranks import Ranks
 from fen_dist.training.state import Progress
 
 
 def train_trial(
-    yardstick: Yardstick,
+    objective: SweepObjective,
     plan: Plan,
     ranks: Ranks,
     callbacks: Sequence[Callback] = (),
     stop: threading.Event | None = None,
 ) -> None:
-    """Train or resume, validating by the yardstick. Every rank calls it."""
-    training = assemble(plan, ranks, callbacks, stop, yardstick.windows())
+    """Train or resume, validating by the objective. Every rank calls it."""
+    training = set_up_training(plan, ranks, callbacks, stop, objective.windows())
 
     if ranks.leads:
         training.callbacks = [_KeepBest(plan, training), *training.callbacks]

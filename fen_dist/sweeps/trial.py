@@ -1,11 +1,10 @@
 """A trial's record. The sweep's folder holds these, so resuming needs none of Ray Tune's state."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fen_dist.sweeps.space import Point
+from fen_dist.training.selection import best_record
 
 Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 """`stopped` by ASHA; `diverged` in training; `failed` for any other reason, such as a lost node."""
@@ -26,7 +25,7 @@ class Trial:
     @property
     def best(self) -> dict[str, Any]:
         """The line of history of the epoch whose weights are in the model file."""
-        return min(self.history, key=lambda x: (x["val_diverged"], x["val_loss"]))
+        return best_record(self.history)
 
     @property
     def seconds(self) -> float:

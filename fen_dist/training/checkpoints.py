@@ -1,7 +1,5 @@
 """Resumable checkpoints: a safetensors file, and then a marker that holds its checksum."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import logging
@@ -11,12 +9,13 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from data_prep import files
-from data_prep.errors import UserError, require
+from data_prep.io import files
+from data_prep.io.errors import UserError
+from data_prep.io.formats import require_known_format
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT = 1
 KEEP = 3
 
 
@@ -40,7 +39,7 @@ class Checkpoints:
         payload = safetensors.torch.save({k: x.contiguous() for k, x in checkpoint.tensors.items()})
         state = json.dumps(checkpoint.state)
         files.write(self._url(number, "safetensors"), payload)
-        marker = {"format": FORMAT_VERSION, "sha256": _digest(payload, state), "state": state}
+        marker = {"format": FORMAT, "sha256": _digest(payload, state), "state": state}
         files.write(self._url(number, "json"), json.dumps(marker))
         self._prune([*numbers, number][-KEEP:])
 
@@ -69,10 +68,7 @@ class Checkpoints:
 
     def _load(self, number: int) -> Checkpoint:
         marker = json.loads(files.read(self._url(number, "json")))
-        require(
-            marker["format"] <= FORMAT_VERSION,
-            f"The checkpoints in {self.folder} come from a newer fen_dist. Upgrade to resume them.",
-        )
+        require_known_format(marker["format"], FORMAT, self._url(number, "json"))
         payload = files.read(self._url(number, "safetensors"))
         if _digest(payload, marker["state"]) != marker["sha256"]:
             raise ValueError("its checksum does not match")

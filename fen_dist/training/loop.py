@@ -1,7 +1,5 @@
 """The training loop of in-process runs, Ray Train workers and Tune trials."""
 
-from __future__ import annotations
-
 import logging
 import math
 import threading
@@ -15,7 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fen_dist.evaluation.scoring import score
 from fen_dist.models.base import Model
+from fen_dist.ranks import Ranks
 from fen_dist.training import snapshot
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import (
@@ -25,13 +25,12 @@ from fen_dist.training.events import (
     TrainingFailed,
     TrainingInterrupted,
 )
-from fen_dist.training.ranks import Ranks
 from fen_dist.training.schedule import curriculum_horizon, learning_rate
-from fen_dist.training.scoring import score
-from fen_dist.training.settings import TrainSettings
+from fen_dist.training.selection import Record, best_record, selection_score, selection_weights
+from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.training.state import EpochSums, Progress
-from fen_dist.training.step import Outcome, Stepper
-from fen_dist.windows.loader import Example, Loader
+from fen_dist.training.step import Stepper, StepResult
+from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import epoch_order, share_out
 from fen_dist.windows.splits import Windows
 
@@ -46,7 +45,7 @@ class Training:
     loader: Loader
     train: Windows
     val: Windows
-    settings: TrainSettings
+    settings: ResolvedTrainSettings
     checkpoints: Checkpoints
     ranks: Ranks = field(default_factory=Ranks)
     callbacks: Sequence[Callback] = ()
@@ -55,11 +54,10 @@ class Training:
 
     def __post_init__(self) -> None:
         s, self.variables = self.settings, self.train.level.schema.variables
-        self.weights = np.array([s.feature_weights.get(name, 1.0) for name in self.variables])
-        self.stepper = Stepper(self.model, self.loader, s, self.weights, self.ranks)
-        self.batch_size = s.batch_size or self.ranks.size
+        weights = np.array([s.feature_weights.get(name, 1.0) for name in self.variables])
+        self.stepper = Stepper(self.model, self.loader, s, weights, self.ranks)
         self.per_epoch = min(s.windows_per_epoch or len(self.train), len(self.train))
-        self.steps = math.ceil(self.per_epoch / self.batch_size)
+        self.steps = math.ceil(self.per_epoch / s.batch_size)
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
 
@@ -105,7 +103,7 @@ class Training:
             # Sent with the gradient, so that all ranks act on the same clock and the same request.
             nonlocal clock
             before, clock = clock, now()
-            return [(clock - before) * self.ranks.leads, waited, self.stop.is_set()]
+            return [clock - before if self.ranks.leads else 0, waited, self.stop.is_set()]
 
         for batch, mine, examples in self._batches():
             if self._out_of_time():
@@ -120,7 +118,7 @@ class Training:
                 self.stepper.apply(learning_rate(s, p.step, done))
             waited = outcome.waited
             seconds, all_waited, stop = outcome.signals
-            p.count(outcome.tally, len(batch), seconds, all_waited / self.ranks.size)
+            p.count(outcome.counts, len(batch), seconds, all_waited / self.ranks.size)
             if outcome.skipped:
                 self._note_failure(outcome, mine)
             for callback in self.callbacks:
@@ -138,15 +136,15 @@ class Training:
         # A step's wait is sent with the next step, and the last has none.
         p.sums.waiting_seconds += float(self.ranks.sum(np.array(waited))) / self.ranks.size
 
-    def _batches(self) -> Iterator[tuple[Windows, Windows, list[Example]]]:
+    def _batches(self) -> Iterator[tuple[Windows, Windows, list[LoadedWindow]]]:
         """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
         p, trajectories = self.progress, self.train.level.trajectories
         order = epoch_order(len(self.train), self.per_epoch, self.settings.seed, p.epoch)
         horizon = curriculum_horizon(self.settings, p.epoch, self.train.horizon)
-        epoch = replace(self.train[order], horizon=horizon)
+        epoch, size = replace(self.train[order], horizon=horizon), self.settings.batch_size
 
-        def read(step: int) -> tuple[Windows, Windows, list[Example]]:
-            batch = epoch[step * self.batch_size : (step + 1) * self.batch_size]
+        def read(step: int) -> tuple[Windows, Windows, list[LoadedWindow]]:
+            batch = epoch[step * size : (step + 1) * size]
             mine = batch[share_out(batch.cells, self.ranks.size)[self.ranks.rank]]
             examples = [self.loader.window(trajectories[n], i, horizon) for n, i in mine.starts]
             return batch, mine, examples
@@ -157,7 +155,7 @@ class Training:
                 ready, ahead = ahead.result(), reader.submit(read, step + 1)
                 yield ready
 
-    def _note_failure(self, outcome: Outcome, mine: Windows) -> None:
+    def _note_failure(self, outcome: StepResult, mine: Windows) -> None:
         p, cause = self.progress, None
         if outcome.failure:
             window, reason = outcome.failure
@@ -188,22 +186,20 @@ class Training:
         self.model.eval()
         windows = self.val.spaced(s.val_windows)
         val = score({"model": self.model}, windows, self.loader, self.ranks)["model"]
-        loss = val.errors.loss(self.weights, data_units=s.units == "data")
-        record = {
+        record: Record = {
             "epoch": p.epoch + 1,
             "horizon": curriculum_horizon(s, p.epoch, self.train.horizon),
             **p.sums.summary(),
             "val_mae": val.errors.mae,
-            "val_loss": loss,
             "val_mae_by_feature": val.errors.summary(self.variables)["mae_by_feature"],
             "val_nfe": val.nfe,
             "val_diverged": val.diverged,
         }
+        weights = selection_weights(s, self.loader.scaling, self.variables)
+        record["val_loss"] = selection_score(record, weights)
         p.epoch, p.sums = p.epoch + 1, EpochSums()
         p.history.append(record)
-        best = p.history[p.best_epoch - 1]
-        better = not p.best_epoch or (val.diverged, loss) < (best["val_diverged"], best["val_loss"])
-        if better and val.diverged < val.windows:
+        if best_record(p.history) is record and val.diverged < val.windows:
             p.best_epoch = p.epoch
             self.best = {k: x.detach().clone() for k, x in self.model.state_dict().items()}
         return record

@@ -1,11 +1,10 @@
 """What a checkpoint holds. Random state is not among it: each step is seeded by its number."""
 
-from dataclasses import asdict
-
 from torch import Tensor
 
+from data_prep.io.formats import from_tree, to_tree
 from fen_dist.training.checkpoints import Checkpoint
-from fen_dist.training.state import EpochSums, Progress
+from fen_dist.training.state import Progress
 from fen_dist.training.step import Stepper
 
 
@@ -14,7 +13,7 @@ def capture(stepper: Stepper, best: dict[str, Tensor], progress: Progress) -> Ch
     groups |= {f"adam{i}": state for i, state in stepper.optimiser.state_dict()["state"].items()}
     tensors = {f"{name}/{key}": x for name, group in groups.items() for key, x in group.items()}
     return Checkpoint(
-        tensors, {"progress": asdict(progress), "scaler": stepper.scaler.state_dict()}
+        tensors, {"progress": to_tree(progress), "scaler": stepper.scaler.state_dict()}
     )
 
 
@@ -30,5 +29,4 @@ def restore(checkpoint: Checkpoint, stepper: Stepper) -> tuple[dict[str, Tensor]
     stepper.optimiser.load_state_dict({**stepper.optimiser.state_dict(), "state": adam})
     if checkpoint.state["scaler"]:
         stepper.scaler.load_state_dict(checkpoint.state["scaler"])
-    progress = checkpoint.state["progress"]
-    return best, Progress(**{**progress, "sums": EpochSums(**progress["sums"])})
+    return best, from_tree(Progress, checkpoint.state["progress"])

@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Tally:
+class StepSums:
     """One step's sums over all ranks."""
 
     error: float
@@ -59,7 +59,7 @@ class Progress:
     sums: EpochSums = field(default_factory=EpochSums)
     history: list[dict[str, Any]] = field(default_factory=list)
 
-    def count(self, tally: Tally, windows: int, seconds: float, waited: float) -> None:
+    def count(self, counts: StepSums, windows: int, seconds: float, waited: float) -> None:
         """Record one global batch."""
         sums = self.sums
         self.step += 1
@@ -67,13 +67,13 @@ class Progress:
         sums.steps += 1
         sums.seconds += seconds
         sums.waiting_seconds += waited
-        if tally.failures:
+        if counts.failures:
             self.skipped_in_a_row += 1
             sums.skipped_steps += 1
             return
         self.skipped_in_a_row = 0
         sums.windows += windows
-        sums.error += tally.error
-        sums.observed += tally.observed
-        sums.evaluations += tally.evaluations
-        sums.rejected_steps += int(tally.rejected_steps)
+        sums.error += counts.error
+        sums.observed += counts.observed
+        sums.evaluations += counts.evaluations
+        sums.rejected_steps += int(counts.rejected_steps)

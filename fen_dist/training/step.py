@@ -1,7 +1,5 @@
 """One optimiser step: each rank accumulates its gradient alone, and then all meet once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,20 +9,18 @@ import torch
 from torch import Tensor
 
 from fen_dist.models.base import Model
+from fen_dist.ranks import Ranks
 from fen_dist.solver.integrate import SolverFailure
 from fen_dist.solver.precision import autocast
-from fen_dist.training.ranks import Ranks
-from fen_dist.training.settings import TrainSettings
-from fen_dist.training.state import Tally
-from fen_dist.windows.loader import Example, Loader
+from fen_dist.training.settings import ResolvedTrainSettings
+from fen_dist.training.state import StepSums
+from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import micro_batches
-
-CELLS_IN_A_SOLVE = {"cpu": 8192, "cuda": 262_144}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    tally: Tally
+class StepResult:
+    counts: StepSums
     signals: list[float]
     """The sum over ranks of what the caller sent along."""
     waited: float
@@ -34,7 +30,7 @@ class Outcome:
 
     @property
     def skipped(self) -> bool:
-        return self.tally.failures > 0
+        return self.counts.failures > 0
 
 
 class Stepper:
@@ -44,26 +40,24 @@ class Stepper:
         self,
         model: Model,
         loader: Loader,
-        settings: TrainSettings,
+        settings: ResolvedTrainSettings,
         feature_weights: np.ndarray,
         ranks: Ranks,
     ) -> None:
         self.model, self.loader, self.settings, self.ranks = model, loader, settings, ranks
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         self.optimiser = torch.optim.Adam(self.parameters, settings.lr, fused=True)
-        self.precision = "fp32" if settings.precision == "auto" else settings.precision
         # Every rank unscales the same summed gradient, so all agree on the loss scale.
-        self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=self.precision == "fp16")
+        self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=settings.precision == "fp16")
         self.weights = torch.tensor(feature_weights[:, None], dtype=loader.dtype).to(ranks.device)
-        self.cell_budget = settings.micro_batch_cells or CELLS_IN_A_SOLVE[ranks.device.type]
 
     def gradient(
         self,
-        examples: Sequence[Example],
+        examples: Sequence[LoadedWindow],
         entries: int,
         progress: float = 0.0,
         signals: Callable[[], Sequence[float]] = tuple,
-    ) -> Outcome:
+    ) -> StepResult:
         """Leave the global batch's (loss-scaled) gradient on the parameters of every rank.
 
         `examples` is this rank's share, and may be empty. `entries` is about the number of targets
@@ -71,8 +65,8 @@ class Stepper:
         What `signals` returns just before the ranks meet is summed over them too.
         """
         self.model.train()
-        cells = np.array([len(example.domain.mesh.cells) for example in examples])
-        solves = micro_batches(cells, self.cell_budget)
+        cells = np.array([len(example.mesh.original.cells) for example in examples])
+        solves = micro_batches(cells, self.settings.micro_batch_cells)
         sums, failure = self._accumulate(examples, solves, entries, progress)
         if failure and len(solves) < len(examples):
             alone = [[window] for window in range(len(examples))]
@@ -95,8 +89,8 @@ class Stepper:
         # In fp16 an overflow is the loss scaler's business, and no sign of divergence.
         if not failures and not self.scaler.is_enabled() and not gradient.norm().isfinite():
             failures, failure = 1, (0, "The gradient was not finite") if examples else None
-        tally = Tally(error * features, observed, evaluations, rejected, failures)
-        return Outcome(tally, summed, waited, failure)
+        counts = StepSums(error * features, observed, evaluations, rejected, failures)
+        return StepResult(counts, summed, waited, failure)
 
     def apply(self, learning_rate: float) -> None:
         """Take the step for the gradient that `gradient` left."""
@@ -108,7 +102,11 @@ class Stepper:
         self.scaler.update()
 
     def _accumulate(
-        self, examples: Sequence[Example], solves: list[list[int]], entries: int, progress: float
+        self,
+        examples: Sequence[LoadedWindow],
+        solves: list[list[int]],
+        entries: int,
+        progress: float,
     ) -> tuple[Tensor, tuple[int, str] | None]:
         self.optimiser.zero_grad()
         # The scaler sets itself up in `scale`, which a rank with no window must call too.
@@ -116,7 +114,7 @@ class Stepper:
         for solve in solves:
             inputs, targets = self.loader.batch([examples[window] for window in solve])
             try:
-                with autocast(self.ranks.device, self.precision):
+                with autocast(self.ranks.device, self.settings.precision):
                     forecast = self.model.training_forecast(inputs, targets, progress)
                 errors = (forecast.values - targets.values).abs() * targets.observed * self.weights
                 error = (errors * targets.unit if self.settings.units == "data" else errors).sum()

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from data_prep.records import Mesh, Trajectory
 from fen_dist.batch import Inputs, Shape
 from fen_dist.scaling import Scaling
@@ -21,10 +21,19 @@ def inputs_from_arrays(
     device: torch.device | str = "cpu",
     dtype: torch.dtype = torch.float32,
 ) -> Inputs:
-    """Describe forecasts on `points` (node, space), which are triangulated unless given `cells`.
+    """Return a model's inputs for forecasts from the given values.
 
-    `values` (node, feature) is the state at the first of `times` (time,), and the others are the
-    times to forecast. A leading window axis on both makes a batch. `fixed` is (node, feature).
+    Args:
+        points: The nodes' coordinates, shaped (node, space).
+        values: The state at the start, shaped (node, feature), or (window, node, feature).
+        times: The start and then the times to forecast, shaped (time,), or (window, time).
+        cells: The nodes of each cell, shaped (cell, vertex). By default, points are triangulated.
+        fixed: Which values stay as they are, shaped (node, feature).
+        context: How many frames the model reads. The start frame repeats.
+        device, dtype: Those of the model.
+
+    Example:
+        forecast = model(inputs_from_arrays(points, np.sin(points), times=[0.0, 0.5, 2.0]))
     """
     points = np.asarray(points, np.float64).reshape(len(points), -1)
     values, times = np.array(values, ndmin=3), np.array(times, np.float64, ndmin=2)
@@ -38,7 +47,7 @@ def inputs_from_arrays(
         "Give the start time and at least one more, in increasing order.",
     )
     if cells is None:
-        from data_prep.meshing.triangulate import triangulate
+        from data_prep.meshing import triangulate
 
         cells = triangulate(points)
     unknown = np.full(values.shape[1:], np.nan)

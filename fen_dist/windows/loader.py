@@ -1,10 +1,8 @@
 """The one way from trajectories to a model's `Inputs`, in training, evaluation and forecasting."""
 
-from __future__ import annotations
-
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -14,18 +12,18 @@ from data_prep.records import Mesh, Trajectory
 from fen_dist.batch import Inputs, Targets
 from fen_dist.fem.geometry import Geometry
 from fen_dist.scaling import Scaling
-from fen_dist.windows.domain import Domain, feature_first
 from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
+from fen_dist.windows.scaled_mesh import ScaledMesh, feature_first
 
 RESIDENT_CELLS = 5_000_000
-"""Meshes are kept ready until they hold this many cells: under 1 GB."""
+"""Meshes of one size are kept ready until they hold this many cells: under 1 GB."""
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class LoadedWindow:
     """One window, read and scaled but still on the host."""
 
-    domain: Domain
+    mesh: ScaledMesh
     times: dict[str, np.ndarray]
     inputs: dict[str, Tensor]
     targets: dict[str, Tensor]
@@ -50,10 +48,9 @@ class Loader:
         self.scaling, self.context, self.prescribed = scaling, context, prescribed
         self.device, self.dtype = torch.device(device), dtype
         self.pin_memory = pin_memory and self.device.type == "cuda"
-        self._domains: OrderedDict[Mesh, Domain] = OrderedDict()
-        self._cells = 0
+        self._caches: dict[int, Callable[..., ScaledMesh]] = {}
 
-    def window(self, trajectory: Trajectory, start: int, horizon: int) -> Example:
+    def window(self, trajectory: Trajectory, start: int, horizon: int) -> LoadedWindow:
         """The window from frame `start`, with the next `horizon` frames as its targets."""
         frames = slice(start + 1, start + 1 + horizon)
         times = trajectory.times[frames]
@@ -61,19 +58,19 @@ class Loader:
         values = self.scaling.standardise(trajectory.values[frames], times)
         observed = ~np.isnan(values)
         if self.prescribed:
-            observed &= ~example.domain.fixed
+            observed &= ~example.mesh.fixed
         unit = np.broadcast_to(self.scaling.moments(times)[1], values.shape)
         example.targets.update(
             self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit)
         )
         return example
 
-    def start(self, trajectory: Trajectory, start: int, times: np.ndarray) -> Example:
+    def start(self, trajectory: Trajectory, start: int, times: np.ndarray) -> LoadedWindow:
         """The inputs of a forecast from frame `start` to `times`.
 
         Of later frames, it reads only the forcing and, if they are prescribed, the fixed values.
         """
-        scaling, domain = self.scaling, self._domain(trajectory.mesh)
+        scaling, mesh = self.scaling, self._scaled(trajectory.mesh)
         first = max(0, start + 1 - self.context - LOOKBACK)
         past = slice(first, start + 1)
         frames = scaling.standardise(trajectory.values[past], trajectory.times[past])
@@ -81,7 +78,7 @@ class Loader:
         context = np.arange(start + 1 - self.context, start + 1).clip(0)
         observed = ~np.isnan(frames[context - first])
         if not observed.all():
-            frames = fill_frames(frames, domain.node_mean, domain.neighbours)
+            frames = fill_frames(frames, mesh.node_mean, mesh.neighbours)
 
         known = slice(
             start, min(np.searchsorted(trajectory.times, times[-1]) + 1, len(trajectory.times))
@@ -90,13 +87,13 @@ class Loader:
         arrays = {
             "frames": frames[context - first],
             "observed": observed,
-            "static": domain.complete(static, 0.0),
-            "forcing": self._forcing(trajectory, known, domain),
+            "static": mesh.complete(static, 0.0),
+            "forcing": self._forcing(trajectory, known, mesh),
         }
         if self.prescribed:
             course = scaling.standardise(trajectory.values[known], trajectory.times[known])
             course[0] = frames[-1]
-            course = np.where(domain.fixed, course, 0)
+            course = np.where(mesh.fixed, course, 0)
             arrays["prescribed"] = interpolate(
                 trajectory.times[known], course, trajectory.times[known]
             )
@@ -108,11 +105,11 @@ class Loader:
             "known_times": trajectory.times[known],
         }
         relative = {name: (t - t0) / scaling.time_step for name, t in clocks.items()}
-        return Example(domain, {"start": np.array(t0), **relative}, self._tensors(**arrays), {})
+        return LoadedWindow(mesh, {"start": np.array(t0), **relative}, self._tensors(**arrays), {})
 
-    def inputs(self, examples: Sequence[Example]) -> Inputs:
+    def inputs(self, examples: Sequence[LoadedWindow]) -> Inputs:
         """Join examples with equally many steps into one batch on the device."""
-        meshes, *per_node = zip(*(x.domain.on(self.device) for x in examples), strict=True)
+        meshes, *per_node = zip(*(x.mesh.on(self.device) for x in examples), strict=True)
         fixed, node_mean, node_std = (torch.cat(parts, dim=-1) for parts in per_node)
         sizes = tuple(mesh.n_nodes for mesh in meshes)
         tensors = self._join([x.inputs for x in examples])
@@ -130,27 +127,24 @@ class Loader:
             **{name: np.stack([x.times[name] for x in examples]) for name in examples[0].times},  # type: ignore[arg-type]
         )
 
-    def batch(self, examples: Sequence[Example]) -> tuple[Inputs, Targets]:
+    def batch(self, examples: Sequence[LoadedWindow]) -> tuple[Inputs, Targets]:
         return self.inputs(examples), Targets(**self._join([x.targets for x in examples]))
 
-    def _forcing(self, trajectory: Trajectory, known: slice, domain: Domain) -> np.ndarray:
+    def _forcing(self, trajectory: Trajectory, known: slice, mesh: ScaledMesh) -> np.ndarray:
         times = trajectory.times[known]
         if not len(self.scaling.forcing_mean):
-            return np.empty((len(times), len(domain.points), 0))
+            return np.empty((len(times), len(mesh.points), 0))
         forcing = (trajectory.forcing[known] - self.scaling.forcing_mean) / self.scaling.forcing_std
         if np.isnan(forcing).any():
-            forcing = np.stack(
-                [domain.complete(x, 0.0) for x in interpolate(times, forcing, times)]
-            )
+            forcing = np.stack([mesh.complete(x, 0.0) for x in interpolate(times, forcing, times)])
         return forcing
 
-    def _domain(self, mesh: Mesh) -> Domain:
-        if mesh not in self._domains:
-            while self._domains and self._cells > RESIDENT_CELLS:
-                self._cells -= len(self._domains.popitem(last=False)[0].cells)
-            self._domains[mesh] = Domain(mesh, self.scaling, self.dtype)
-            self._cells += len(mesh.cells)
-        return self._domains[mesh]
+    def _scaled(self, mesh: Mesh) -> ScaledMesh:
+        """Keep meshes ready. Those of about one size share a cache of a length to suit them."""
+        octave = len(mesh.cells).bit_length()
+        if octave not in self._caches:
+            self._caches[octave] = lru_cache(max(1, RESIDENT_CELLS >> octave))(ScaledMesh)
+        return self._caches[octave](mesh, self.scaling, self.dtype)
 
     def _tensors(self, **arrays: np.ndarray) -> dict[str, Tensor]:
         tensors = {

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+CELLS_IN_A_SOLVE = {"cpu": 8192, "cuda": 262_144}
+
 
 def epoch_order(n_windows: int, per_epoch: int, seed: int, epoch: int) -> np.ndarray:
     """The windows of an epoch (from 0). Short epochs work through one shuffle before the next."""

@@ -1,14 +1,13 @@
 """Which windows a split holds."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from data_prep.records import Level
 
 LONGEST_GAP = 20
@@ -27,7 +26,7 @@ class Windows:
     """How many were left out, by reason."""
 
     @classmethod
-    def of_split(cls, level: Level, split: str, horizon: int) -> Windows:
+    def of_split(cls, level: Level, split: str, horizon: int) -> Self:
         """Every usable window of `split`; refused if there is none."""
         windows = cls.find(level, split, horizon)
         longest = max(len(t.splits[split]) for t in level.trajectories)
@@ -40,7 +39,7 @@ class Windows:
         return windows
 
     @classmethod
-    def find(cls, level: Level, split: str, horizon: int) -> Windows:
+    def find(cls, level: Level, split: str, horizon: int) -> Self:
         starts, skipped = [np.empty((0, 2), np.int64)], Counter[str]()
         for number, trajectory in enumerate(level.trajectories):
             frames = np.array(trajectory.splits[split], np.int64)
@@ -64,10 +63,10 @@ class Windows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, index: slice | np.ndarray | list[int]) -> Windows:
+    def __getitem__(self, index: slice | np.ndarray | list[int]) -> Self:
         return replace(self, starts=self.starts[index])
 
-    def spaced(self, most: int | None) -> Windows:
+    def spaced(self, most: int | None) -> Self:
         """At most `most` of them, evenly spread."""
         if most is None or most >= len(self):
             return self

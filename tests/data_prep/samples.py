@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from data_prep.pipeline import prepare
+from data_prep.convert.pipeline import prepare
 from data_prep.settings import DataSettings
 
 TINY_RUN = [

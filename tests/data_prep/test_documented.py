@@ -13,8 +13,8 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from fen_dist import prepare, train
-from tests.data_prep import test_simulations as simulations
-from tests.data_prep import test_stations as stations
+from tests.data_prep.readers import test_simulations as simulations
+from tests.data_prep.readers import test_stations as stations
 from tests.data_prep.samples import TINY_RUN, build, coordinates, only, saved, sea
 from tests.manual import DOCS, commands, examples, run
 from tests.tiny import load_settings

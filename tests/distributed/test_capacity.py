@@ -1,6 +1,6 @@
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from fen_dist.distributed.capacity import Capacity, Workers, choose_workers
 from fen_dist.training.settings import TrainSettings
 

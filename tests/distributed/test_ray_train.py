@@ -18,9 +18,9 @@ from fen_dist.distributed.ray_train import fit
 from fen_dist.runs.execute import execute
 from fen_dist.train import main
 from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
-from tests.distributed.test_ranks import run
 from tests.processes import in_own_network, on_ranks, wait_until
 from tests.tiny import history, metrics, planned, weights
+from tests.training.test_ranks import run
 
 pytestmark = pytest.mark.slow
 

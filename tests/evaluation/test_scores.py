@@ -5,14 +5,13 @@ import xarray as xr
 
 import data_prep
 from fen_dist.batch import Forecast
-from fen_dist.evaluation.final import summarise
 from fen_dist.evaluation.least_squares import CONTEXT, LeastSquares
-from fen_dist.evaluation.references import DampedPersistence
+from fen_dist.evaluation.metrics import summarise
+from fen_dist.evaluation.references import DampedPersistence, Persistence
+from fen_dist.evaluation.scoring import score
+from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
 from fen_dist.solver.integrate import SolverFailure
-from fen_dist.training.persistence import Persistence
-from fen_dist.training.ranks import Ranks
-from fen_dist.training.scoring import score
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 from tests.trained import sea

@@ -6,7 +6,7 @@ import skfem
 import torch
 from skfem.helpers import dot, grad
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from fen_dist.fem.assembly import node_sum
 from fen_dist.fem.geometry import Geometry
 

@@ -4,10 +4,9 @@ import xarray as xr
 from scipy.spatial import Delaunay
 
 import fen_dist
-from data_prep.projection import EARTH_RADIUS
-from data_prep.records import Mesh
+from data_prep.meshing.locating import Interpolation
+from data_prep.records import EARTH_RADIUS, Mesh
 from fen_dist.forecasting.dynamics import recovered_divergence
-from fen_dist.forecasting.interpolation import Interpolation
 from tests.trained import model_for, sea
 
 

@@ -12,7 +12,7 @@ import safetensors.numpy
 import xarray as xr
 
 import fen_dist
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from fen_dist.forecasting.exports import export
 from tests.trained import model_for, sea
 

@@ -5,7 +5,7 @@ import torch
 import xarray as xr
 
 import fen_dist
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from fen_dist.solver.integrate import SolverFailure
 from tests.trained import model_for, sea
 

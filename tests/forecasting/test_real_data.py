@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy.spatial import Delaunay
 
-from data_prep import pipeline
+from data_prep.convert import pipeline
 from data_prep.settings import DataSettings
 from fen_dist import forecast
 from tests.trained import model_on

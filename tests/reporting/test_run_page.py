@@ -9,9 +9,9 @@ import xarray as xr
 from PIL import Image
 
 import data_prep
-from fen_dist.evaluation.experiments import experiment
-from fen_dist.evaluation.showcase import Showcase
+from fen_dist.evaluation.metrics import experiment
 from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.reporting.example import ExampleForecast
 from fen_dist.reporting.maps import Maps
 from fen_dist.reporting.run_page import run_page
 from fen_dist.reporting.views import view_of
@@ -22,14 +22,17 @@ from tests.trained import model_for, sea
 def shown(data, folder):
     level, path = model_for(data, folder)
     saved, windows = SavedModel.load(str(path)), Windows.of_split(level, "test", 2)
-    return saved, windows, Showcase.of(saved.model, saved.loader(), windows)
+    return saved, windows, ExampleForecast.of(saved.model, saved.loader(), windows)
 
 
 def test_the_page_stands_alone_and_users_text_stays_text(tmp_path):
     name = r"<b>x</b> $\nonsense$"
     saved, windows, case = shown(sea(name=name), tmp_path)
     evaluation = {"model": "tfen", "parameters": 1, "split": "test", "meshes": []}
-    evaluation |= {"forecast": experiment(saved, windows), "extrapolation": None}
+    evaluation |= {
+        "forecast": experiment(saved.model, saved.loader(), windows),
+        "extrapolation": None,
+    }
     page = run_page("<i>run</i>", case, [], None, evaluation, "dir: <u>")
     assert "&lt;b&gt;x&lt;/b&gt;" in page and not re.search("<[biu]>", page)
     links = re.findall(r'(?:src|href)="([^"]*)"', page)

@@ -6,7 +6,7 @@ import torch
 
 from fen_dist.solver.integrate import SolverFailure, integrate
 from fen_dist.solver.precision import autocast
-from fen_dist.solver.rate import Part, Rate
+from fen_dist.solver.rate import Rate, RatePart
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.arrays import inputs_from_arrays
 from tests.meshes import gradient, random_model, relative, square, waves
@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 def solve(function, inputs, **settings):
-    rate = Rate([Part(function)], lambda t, u, sums: sums)
+    rate = Rate([RatePart(function)], lambda t, u, sums: sums)
     return integrate(rate, inputs, SolverSettings(**settings))
 
 

@@ -76,4 +76,4 @@ def test_the_front_and_the_cheapest_within_one_percent():
     ranking = Ranking(trials, loss)
     assert [trial.number for trial in ranking.trials] == [0, 2, 1, 4, 3, 6, 5]
     assert [trial.number for trial in ranking.front] == [3, 4, 1, 0]
-    assert (ranking.winner.number, ranking.bargain.number) == (0, 1)
+    assert (ranking.winner.number, ranking.cheapest_near_best.number) == (0, 1)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from data_prep.errors import UserError
+from data_prep.io.errors import UserError
 from fen_dist import train, tune
+from fen_dist.cli.locations import located_settings
 from fen_dist.distributed.capacity import Capacity, Workers
 from fen_dist.distributed.ray_tune import share_cluster
-from fen_dist.runs.locations import located_settings
-from fen_dist.sweeps.ledger import NOT_COMPARED, Ledger, standing
 from fen_dist.sweeps.sweep import open_sweep
+from fen_dist.sweeps.trial_queue import NOT_COMPARED, TrialQueue, asha_result
 
 
 @pytest.fixture
@@ -58,23 +58,23 @@ def test_a_horizon_that_the_data_cannot_give_is_refused_before_any_trial(sweep_w
 
 def test_the_time_budget_counts_over_resumes_and_lets_a_begun_trial_finish(sweep_with):
     sweep = sweep_with("tune.max_time=100")
-    ledger = Ledger(sweep)
-    ledger.start_next()
-    assert not ledger.exhausted
+    trial_queue = TrialQueue(sweep)
+    trial_queue.start_next()
+    assert not trial_queue.exhausted
     sweep.record_seconds(101)
-    ledger = Ledger(sweep)
-    assert not ledger.exhausted and ledger.start_next().number == 0
-    assert ledger.exhausted
-    assert not Ledger(sweep_with("tune.max_time=200")).exhausted
+    trial_queue = TrialQueue(sweep)
+    assert not trial_queue.exhausted and trial_queue.start_next().number == 0
+    assert trial_queue.exhausted
+    assert not TrialQueue(sweep_with("tune.max_time=200")).exhausted
 
 
 def test_resuming_retries_failed_trials_but_not_diverged_ones(sweep_with):
     sweep = sweep_with("tune.trials=2")
-    ledger = Ledger(sweep)
+    trial_queue = TrialQueue(sweep)
     for status in ("diverged", "failed"):
-        ledger.end(ledger.start_next().number, status, "why")
-    assert ledger.exhausted
-    assert [trial.number for trial in Ledger(sweep).waiting] == [1]
+        trial_queue.end(trial_queue.start_next().number, status, "why")
+    assert trial_queue.exhausted
+    assert [trial.number for trial in TrialQueue(sweep).waiting] == [1]
 
 
 def test_asha_compares_trials_by_the_share_of_their_time_limit(sweep_with):
@@ -82,7 +82,7 @@ def test_asha_compares_trials_by_the_share_of_their_time_limit(sweep_with):
     record = {"val_diverged": 0, "val_loss": 1.0, "val_mae_by_feature": {"u": 1.0}}
 
     def after(*seconds):
-        return standing(sweep, {}, [{**record, "seconds": x} for x in seconds])
+        return asha_result(sweep, {}, [{**record, "seconds": x} for x in seconds])
 
     assert [after(1, 1)["age"], after(30)["age"]] == [2, 3]
     assert after(60, 40) == after(*[1] * 10) == NOT_COMPARED
@@ -113,10 +113,10 @@ def test_trials_that_can_never_run_are_refused(sweep_with):
 
 
 def test_trials_are_ranked_by_errors_in_units_of_the_spread(sweep_with):
-    yardstick = sweep_with().yardstick
-    level = yardstick.windows().level
-    assert yardstick.loss({"val_mae_by_feature": {"u": level.statistics.std[0]}}) == pytest.approx(
+    objective = sweep_with().objective
+    level = objective.windows().level
+    assert objective.loss({"val_mae_by_feature": {"u": level.statistics.std[0]}}) == pytest.approx(
         1
     )
-    unseen = replace(yardstick, weights={"u": 2.0, "v": 3.0})
+    unseen = replace(objective, weights={"u": 2.0, "v": 3.0})
     assert unseen.loss({"val_mae_by_feature": {"u": 0.5, "v": None}}) == 1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from data_prep.meshing.triangulate import triangulate
+from data_prep.meshing.triangulation import triangulate
 from data_prep.records import Mesh, Trajectory
 from fen_dist.batch import Shape
 from fen_dist.scaling import Scaling

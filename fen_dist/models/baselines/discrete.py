@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from data_prep.errors import require
+from data_prep.io.errors import require
 from fen_dist.batch import Inputs
 from fen_dist.models.base import Model
 

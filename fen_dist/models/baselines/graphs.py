@@ -1,7 +1,5 @@
 """The baselines' graphs. No edge joins two windows."""
 
-from __future__ import annotations
-
 from itertools import permutations
 from typing import Any
 

@@ -1,19 +1,15 @@
 """Graph WaveNet (Wu, Pan, Long, Jiang and Zhang, 2019), without what ties it to one mesh."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from data_prep.errors import require
-from fen_dist.batch import Forecast, Inputs, Shape
+from data_prep.io.errors import require
+from fen_dist.batch import Forecast, Inputs
 from fen_dist.models.baselines.discrete import DiscreteModel
+from fen_dist.models.baselines.exogenous import ExogenousInputs
 from fen_dist.models.baselines.graphs import Transition, nearest_edges
-from fen_dist.models.baselines.known import Known
-from fen_dist.models.settings import ModelSettings
-from fen_dist.solver.settings import SolverSettings
 
 NEIGHBOURS = 8
 DROPOUT = 0.3
@@ -25,15 +21,8 @@ class GraphWaveNet(DiscreteModel):
     Its head gives the change since the start frame, so like FEN it begins as persistence.
     """
 
-    def __init__(
-        self,
-        shape: Shape,
-        settings: ModelSettings | None = None,
-        solver: SolverSettings | None = None,
-    ) -> None:
-        super().__init__(shape, settings or ModelSettings(name="gwn"), solver)
-        s = self.settings
-        assert s.width and s.depth
+    def build(self) -> None:
+        shape, s = self.shape, self.settings
         require(
             not shape.forcing,
             "model.name=gwn forecasts from past frames alone and cannot read forcing. Remove the "
@@ -41,7 +30,7 @@ class GraphWaveNet(DiscreteModel):
         )
         dilations = [1 + layer % 2 for layer in range(s.depth)]
         self.receptive_field = 1 + sum(dilations)
-        self.lift = nn.Linear(shape.features + sum(Known.rows(shape, s)), s.width)
+        self.lift = nn.Linear(shape.features + sum(ExogenousInputs.rows(shape, s)), s.width)
         self.gates = nn.ModuleList(GatedConvolution(s.width, d) for d in dilations)
         # The last layer's graph step would never reach the output.
         self.graph_steps = nn.ModuleList(GraphStep(s.width) for _ in dilations[1:])
@@ -58,18 +47,18 @@ class GraphWaveNet(DiscreteModel):
 
     def forward(self, inputs: Inputs) -> Forecast:
         self.check_steps(inputs)
-        known, transitions = Known(inputs, self.settings), _transitions(inputs)
-        times = known.frame_times()
+        exogenous, transitions = ExogenousInputs(inputs, self.settings), _transitions(inputs)
+        times = exogenous.frame_times()
         frames, used = list(inputs.frames), 0
         while len(frames) < len(times):
             past = zip(frames[-self.context :], times[len(frames) - self.context :], strict=False)
             x = torch.stack(
-                [torch.cat([u, known.constant, known.varying(t)]).T for u, t in past], 1
+                [torch.cat([u, exogenous.constant, exogenous.varying(t)]).T for u, t in past], 1
             )
             used += 50 * len(x) * self.receptive_field * self.lift.out_features * len(self.gates)
             changes = self.within_memory(self._changes, used, x, transitions, inputs.sizes)
             future = zip(times[len(frames) :], frames[-1] + changes, strict=False)
-            frames += [known.with_fixed(t, u) for t, u in future]
+            frames += [exogenous.with_fixed(t, u) for t, u in future]
         return Forecast(torch.stack(frames[self.context :]))
 
     def _changes(self, x: Tensor, transitions: list[Transition], sizes: Sequence[int]) -> Tensor:

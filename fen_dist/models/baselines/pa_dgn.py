@@ -1,7 +1,5 @@
 """The physics-aware difference graph network of Seo, Meng and Liu (2020)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch
@@ -9,10 +7,8 @@ from torch import Tensor, nn
 
 from fen_dist.batch import Forecast, Inputs, Shape, Targets
 from fen_dist.models.baselines.discrete import DiscreteModel
+from fen_dist.models.baselines.exogenous import ExogenousInputs
 from fen_dist.models.baselines.graphs import nearest_edges
-from fen_dist.models.baselines.known import Known
-from fen_dist.models.settings import ModelSettings
-from fen_dist.solver.settings import SolverSettings
 
 NEIGHBOURS = 4
 FILTERS = 16
@@ -39,16 +35,12 @@ class Graph:
 class PADGN(DiscreteModel):
     """Learned gradients and Laplacians feed recurrent graph blocks, which give the next change."""
 
-    def __init__(
-        self,
-        shape: Shape,
-        settings: ModelSettings | None = None,
-        solver: SolverSettings | None = None,
-    ) -> None:
-        super().__init__(shape, settings or ModelSettings(name="pa_dgn"), solver)
-        s = self.settings
-        assert s.width and s.depth
-        node, filters = shape.features + sum(Known.rows(shape, s)), FILTERS * shape.features
+    def build(self) -> None:
+        shape, s = self.shape, self.settings
+        node, filters = (
+            shape.features + sum(ExogenousInputs.rows(shape, s)),
+            FILTERS * shape.features,
+        )
         self.gradients = Differences(node, shape, s.width)
         self.laplacians = Differences(node, shape, s.width)
         sizes = [(node + filters, filters)] + [(s.width, s.width)] * (s.depth - 1)
@@ -69,19 +61,19 @@ class PADGN(DiscreteModel):
 
     def _unroll(self, inputs: Inputs, targets: Targets | None, chance: float) -> Forecast:
         self.check_steps(inputs)
-        known, points = Known(inputs, self.settings), inputs.mesh.points.T
+        exogenous, points = ExogenousInputs(inputs, self.settings), inputs.mesh.points.T
         receivers, senders = nearest_edges(inputs, NEIGHBOURS)
         graph = Graph(receivers, senders, points[senders] - points[receivers], len(points))
         memories: list[tuple[Memory, Memory]] = [(None, None)] * len(self.blocks)
         u, forecasts = inputs.frames[0], []
-        for frame, t in enumerate(known.frame_times()[1:], 1):
-            node = torch.cat([u, known.constant, known.varying(t)]).T
+        for frame, t in enumerate(exogenous.frame_times()[1:], 1):
+            node = torch.cat([u, exogenous.constant, exogenous.varying(t)]).T
             used = frame * len(senders) * self.bytes_an_edge
             change, memories = self.within_memory(self._step, used, node, graph, memories)
             if frame < self.context:
                 u = inputs.frames[frame]
                 continue
-            u, step = known.with_fixed(t, u + change.T), frame - self.context
+            u, step = exogenous.with_fixed(t, u + change.T), frame - self.context
             forecasts.append(u)
             if targets is not None and torch.rand(()) < chance:
                 u = torch.where(targets.observed[step] & ~inputs.fixed, targets.values[step], u)

@@ -1,0 +1,1 @@
+"""From the readers' pieces to trajectories: grouping, alignment, the schema and the splits."""

@@ -1,0 +1,1 @@
+"""The Dask job: create a store, append to it, add a level."""

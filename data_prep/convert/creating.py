@@ -1,0 +1,193 @@
+"""Write a new store, or add a level to one. The manifest commits each."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from data_prep.assemble import splits
+from data_prep.assemble.fields import value_type
+from data_prep.assemble.inference import infer_schema
+from data_prep.assemble.splits import Cuts
+from data_prep.assemble.trajectories import assemble_for_store
+from data_prep.convert import levels, source_values, statistics
+from data_prep.convert.moments import Moments
+from data_prep.convert.source_values import WriteJob
+from data_prep.convert.tasks import TaskRunner
+from data_prep.io.errors import UnreadableError, UserError, require
+from data_prep.io.formats import digest, to_tree
+from data_prep.io.roles import Role, values_with
+from data_prep.meshing.source_mesh import source_nodes
+from data_prep.meshing.triangulation import check_spread
+from data_prep.readers.piece import Piece
+from data_prep.records import NodeChoice, Schema, SourceNodes
+from data_prep.settings import DataSettings
+from data_prep.sources import finding
+from data_prep.sources.finding import SourceFile
+from data_prep.store import arrays, keys
+from data_prep.store.arrays import Array
+from data_prep.store.manifest import (
+    GROUPS,
+    UNFINISHED,
+    Manifest,
+    TrajectoryEntry,
+    choose_level,
+    find_manifest,
+)
+from data_prep.store.writing import write_source_nodes
+
+log = logging.getLogger(__name__)
+
+
+def create(
+    store: str,
+    pieces: list[Piece],
+    files: list[SourceFile],
+    data: DataSettings,
+    min_frames: int,
+    runner: TaskRunner,
+) -> None:
+    """Write a store with one level, unless another process has done so meanwhile."""
+    log.debug("Putting the files in order")
+    schema, groups, grouping = infer_schema(pieces, data)
+    dtype = value_type(pieces, schema.variables)
+    found = [assemble_for_store(group, schema, data, dtype) for group in groups]
+    times = {trajectory.name: trajectory.times for trajectory in found}
+    cuts = splits.divide(data.split, times, schema)
+    _check_frames(cuts, times, schema, data, min_frames)
+    used = [trajectory for trajectory in found if trajectory.name in cuts]
+    for domain in {trajectory.domain.key: trajectory.domain for trajectory in used}.values():
+        points = domain.coordinates
+        check_spread(points[np.isfinite(points).all(axis=1)])
+    used[0].read_static()  # a mistake in data.fixed shows before the long work
+    jobs = [
+        WriteJob(index, trajectory, source_values.chunk_length(trajectory))
+        for index, trajectory in enumerate(used)
+    ]
+    size = sum(s.domain.size * s.frames.width * len(s.times) * 4 for s in used)
+    runner.expect(size)
+    log.info(
+        "Converting %s frames of %s on %s nodes into %s",
+        f"{sum(len(trajectory.times) for trajectory in used):,}",
+        ", ".join(schema.variables), f"{used[0].domain.size:,}", store,
+    )  # fmt: skip
+
+    with keys.locked(store):
+        if find_manifest(store) is not None:
+            return
+        _begin(store, digest(to_tree(schema), [job.chunk for job in jobs]))
+        try:
+            manifest = _write_source(store, jobs, cuts, grouping, files, data, runner)
+            add_level(store, manifest, choose_level(data, manifest), runner)
+        except UserError as error:
+            # Hours of conversion are worth keeping while one damaged file is replaced.
+            if not (runner.large and isinstance(error, UnreadableError)):
+                keys.remove(store)
+            raise
+        keys.remove(store, UNFINISHED)
+
+
+def add_level(store: str, manifest: Manifest, choice: NodeChoice, runner: TaskRunner) -> None:
+    indices = range(len(manifest.trajectories))
+    origins = {index: Array.open(store, source_values.values_path(index)) for index in indices}
+    runner.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
+    keys.remove(store, f"levels/{choice.name}")  # what an interrupted attempt left
+    pending = levels.write_chunks(store, manifest, choice, origins, [], runner)
+    list(runner.map(levels.publish, pending, "Writing meshes"))
+    for group in (f"levels/{choice.name}", *GROUPS, ""):
+        arrays.write_group(store, group)
+    replace(manifest, levels={**manifest.levels, choice.name: choice}).write(store)
+
+
+def _check_frames(
+    cuts: dict[str, Cuts],
+    times: dict[str, np.ndarray],
+    schema: Schema,
+    data: DataSettings,
+    needed: int,
+) -> None:
+    every = np.concatenate(list(times.values()))
+    period = " to ".join(schema.format_time(time) for time in (every.min(), every.max()))
+    context = f" (The data runs from {period}; data.split={data.split}.)"
+    require(any(own[0] for own in cuts.values()), "No frame is left for training." + context)
+    if problem := splits.shortage(list(cuts.values()), needed):
+        raise UserError(problem + context)
+    if problem := splits.shortage(list(cuts.values()), 2):
+        log.warning("This store cannot be trained on. %s", problem)
+    if len(cuts) < len(times):
+        log.info("Left out %d trajectories that data.split does not list", len(times) - len(cuts))
+
+
+def _begin(store: str, plan: str) -> None:
+    """Mark the store as unfinished; keep earlier work only if it followed the same plan."""
+    earlier = keys.read(store, f"{UNFINISHED}/plan")
+    if earlier == plan.encode():
+        log.info("Continuing after %d chunks", len(keys.contents(store, UNFINISHED)) - 1)
+        return
+    if earlier is not None:
+        for receipt in set(keys.contents(store, UNFINISHED)) - {"plan"}:
+            keys.remove(store, f"{UNFINISHED}/{receipt}")
+        for group in GROUPS:
+            keys.remove(store, group)
+    keys.write(store, f"{UNFINISHED}/plan", plan.encode())
+
+
+def begin_trajectory(
+    store: str, job: WriteJob, cuts: Cuts, seen: np.ndarray, written: dict[str, SourceNodes]
+) -> tuple[TrajectoryEntry, Moments]:
+    """Write a new trajectory's static inputs, and its source nodes unless they are in `written`."""
+    schema, (static, fixed) = job.trajectory.schema, job.trajectory.read_static()
+    nodes = source_nodes(job.trajectory.domain, seen, fixed, schema)
+    if written.setdefault(nodes.key, nodes) is nodes:
+        write_source_nodes(store, nodes)
+    if schema.static:
+        arrays.write(store, f"source/{job.index}/static", static, ("node", "static_field"))
+    entry = TrajectoryEntry(
+        job.trajectory.name, nodes.key, cuts, job.chunk, int(nodes.usable.sum())
+    )
+    return entry, Moments.of(static[nodes.usable].T[None])
+
+
+def _write_source(
+    store: str,
+    jobs: list[WriteJob],
+    cuts: dict[str, Cuts],
+    grouping: str,
+    files: list[SourceFile],
+    data: DataSettings,
+    runner: TaskRunner,
+) -> Manifest:
+    schema = jobs[0].trajectory.schema
+    written: dict[str, SourceNodes] = {}
+    entries, contents, training = [], [], []
+    for job, moments, seen in source_values.write_values(store, jobs, set(), runner):
+        times = job.trajectory.times
+        entry, static = begin_trajectory(store, job, cuts[job.trajectory.name], seen, written)
+        source_values.publish(store, job, moments)
+        entries.append(entry)
+        contents.append(digest(entry.nodes_key, entry.cuts, times, moments.packed, static.packed))
+        if count := entry.cuts[0]:
+            training.append((times[:count], moments[:count], static))
+    train_times, frames, statics = map(list, zip(*training, strict=True))
+
+    trained = [written[key] for key in dict.fromkeys(e.nodes_key for e in entries if e.cuts[0])]
+    points = np.concatenate([nodes.domain.coordinates[nodes.usable] for nodes in trained])
+    return Manifest(
+        identity=digest(schema.variables, schema.static, schema.forcing, data.daily, contents),
+        schema=schema,
+        statistics=statistics.fit(
+            train_times,
+            Moments.join(frames),
+            Moments.join(statics),
+            schema.project(points),
+            schema,
+            data.daily,
+        ),
+        dtype=jobs[0].trajectory.frames.dtype,
+        kind=jobs[0].trajectory.domain.kind,
+        settings=values_with(data, Role.STORE_IDENTITY),
+        source=finding.public_entries(data),
+        files=files,
+        grouping=grouping,
+        trajectories=entries,
+    )

@@ -1,0 +1,120 @@
+"""Stores from data that is already in Python: xarray objects and arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from data_prep.assemble.fields import mark_static
+from data_prep.convert import creating, pipeline
+from data_prep.convert.tasks import TaskRunner
+from data_prep.io import urls
+from data_prep.io.errors import require
+from data_prep.readers.netcdf import datasets
+from data_prep.records import Level, ugrid
+from data_prep.settings import DaskSettings, DataSettings
+from data_prep.sources.finding import SourceFile
+from data_prep.store.manifest import find_manifest
+
+Data = xr.Dataset | xr.DataArray
+
+
+def from_xarray(
+    data: Data | Sequence[Data] | Mapping[str, Data], store: str, **settings: Any
+) -> Level:
+    """Write a new store from xarray objects, and return its first level.
+
+    Args:
+        data: Anything that could be read from a NetCDF file. A list or a dictionary holds one
+            trajectory an entry; a dictionary's keys name them.
+        store: The path or URL of the store, which must not exist yet.
+        **settings: The `data.*` settings, without that prefix.
+
+    Example:
+        data_prep.from_xarray(xr.open_dataset("a.nc"), "a.zarr", variables=["u"], nodes=500)
+    """
+    store = urls.absolute(store).rstrip("/")
+    options = DataSettings(store=store, **settings)
+    require(
+        find_manifest(store) is None, f"The store {store} exists. Delete it, or choose another."
+    )
+    pipeline.check_vacant(store)
+    if isinstance(data, xr.Dataset | xr.DataArray):
+        data = {"": data}
+    named = data.items() if isinstance(data, Mapping) else enumerate(data)
+    pieces = []
+    for name, own in named:
+        dataset = own.to_dataset(name=own.name or "value") if isinstance(own, xr.DataArray) else own
+        path = f"the dataset {name}".strip()
+        for piece in datasets.scan_object(dataset, path, options):
+            pieces.append(replace(piece, member="/".join(filter(None, (str(name), piece.member)))))
+    require(pieces, "There is no dataset to store.")
+    with TaskRunner(DaskSettings(workers=0)) as runner:
+        files = list({piece.path: SourceFile(piece.path) for piece in pieces}.values())
+        creating.create(store, mark_static(pieces), files, options, 0, runner)
+    return pipeline.prepare(options, min_frames=0)
+
+
+def to_dataset(
+    points: np.ndarray,
+    fields: Mapping[str, np.ndarray],
+    times: Any = None,
+    cells: np.ndarray | None = None,
+) -> xr.Dataset:
+    """Return arrays as a dataset for `from_xarray`.
+
+    Args:
+        points: The nodes' coordinates, shaped (node, dim), in one to three dimensions.
+        fields: By name: a number, or an array shaped (node,), (frame, node) or
+            (frame, node, component). NaN marks a missing value.
+        times: Each frame's number or date. By default the frames are one `data.dt` apart.
+        cells: The nodes of each cell, shaped (cell, vertex). By default, points are triangulated.
+
+    Example:
+        dataset = data_prep.to_dataset(points, {"heat": heat}, times=np.linspace(0, 5, 60))
+    """
+    points = np.asarray(points, dtype=np.float64).reshape(len(points), -1)
+    dim = points.shape[1]
+    require(1 <= dim <= 3, f"points has shape {points.shape}; it must be (node, 1, 2 or 3).")
+    dataset = xr.Dataset(
+        coords={name: ("node", x) for name, x in zip("xyz", points.T, strict=False)}
+    )
+    if times is not None:
+        dataset = dataset.assign_coords(time=np.asarray(times))
+    for name, values in fields.items():
+        values = np.asarray(values)
+        dims = [(), ("node",), ("time", "node"), ("time", "node", "component")][min(values.ndim, 3)]
+        sizes = zip(dims, values.shape, strict=False)
+        require(
+            values.ndim <= 3 and all(dataset.sizes.get(d, size) == size for d, size in sizes),
+            f"{name} has shape {values.shape}, which is not (frame, node) for "
+            f"{dict(dataset.sizes)}.",
+        )
+        dataset[name] = dims, values
+    if cells is not None:
+        dataset["cells"] = ("cell", "vertex"), np.asarray(cells), ugrid.cells_attributes(dim)
+        dataset["mesh"] = (), 0, ugrid.topology_attributes("xyz"[:dim], "cells")
+    return dataset
+
+
+def from_arrays(
+    points: np.ndarray,
+    fields: Mapping[str, np.ndarray],
+    store: str,
+    *,
+    times: Any = None,
+    cells: np.ndarray | None = None,
+    **settings: Any,
+) -> Level:
+    """Write a new store of one trajectory from arrays, and return its first level.
+
+    Args:
+        points, fields, times, cells: As for `to_dataset`.
+        store, **settings: As for `from_xarray`.
+
+    Example:
+        data_prep.from_arrays(points, {"heat": heat}, "heat.zarr", times=times, nodes=100)
+    """
+    return from_xarray(to_dataset(points, fields, times, cells), store, **settings)

@@ -1,0 +1,74 @@
+"""Read raw files or an xarray dataset without a store, the way a trained model's schema says."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from data_prep.assemble import alignment
+from data_prep.assemble.fields import all_fields, expand, value_type
+from data_prep.assemble.grouping import group_pieces
+from data_prep.assemble.trajectories import SourceTrajectory, assemble
+from data_prep.convert import scanning
+from data_prep.convert.tasks import TaskRunner
+from data_prep.io.errors import UserError, reading, require
+from data_prep.readers import names
+from data_prep.readers.netcdf import datasets
+from data_prep.readers.tables import sheets
+from data_prep.readers.tables.numbers import read_coordinates
+from data_prep.records import Domain, Schema
+from data_prep.settings import DaskSettings, DataSettings
+from data_prep.sources import finding
+
+
+@contextmanager
+def open_raw(
+    source: str | list[str] | xr.Dataset, schema: Schema
+) -> Iterator[list[SourceTrajectory]]:
+    """Yield the trajectories, whose values can be read inside the context.
+
+    Inputs may be absent, a frame may hold only forcing, and `data.frame_stride` is not applied.
+    """
+    data = replace(DataSettings(**schema.reading), frame_stride=1)
+    with TaskRunner(DaskSettings(workers=0)) as runner:
+        if isinstance(source, xr.Dataset):
+            pieces = datasets.scan_object(source, "the dataset", data)
+        else:
+            data = replace(data, source=source, reader="auto")
+            pieces, _ = scanning.scan(finding.find(data), data, runner)
+        names = [*expand(all_fields(pieces), schema.variables, "data.variables"), *schema.inputs]
+        groups, _ = group_pieces(pieces, names, data, schema)
+        dtype, framed = value_type(pieces, schema.variables), [*schema.variables, *schema.forcing]
+        yield [assemble(group, schema, data, dtype, framed) for group in groups]
+
+
+def read_points(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Return the points (point, space) of a table in the schema's coordinates, and their names."""
+    require(
+        Path(path).is_file(),
+        f"forecast.at={path} is not `mesh`, `source`, a file or a list of points.",
+    )
+    spelling = {k: v for k, v in schema.reading.items() if k in ("encoding", "station_column")}
+    settings = DataSettings(coordinates=list(schema.coordinates), **spelling)
+    with reading(path):
+        sheet = sheets.read_sheet(path, settings)
+    usual = (names.LONGITUDE, names.LATITUDE) if schema.projection else (names.X, names.Y, names.Z)
+    columns = []
+    for name, others in zip(schema.coordinates, usual, strict=False):
+        column = names.find([name, *others], sheet.columns)
+        require(column, f"{path} has no column {name}, only {', '.join(sheet.columns)}.")
+        columns.append(read_coordinates(sheet, str(column), settings))
+    points = np.column_stack(columns)
+    if len(lines := sheet.rows.index[np.isnan(points).any(axis=1)]):
+        raise UserError(f"{path}, line {lines[0]} lacks a coordinate.")
+    station = names.find(filter(None, [settings.station_column, *names.STATION]), sheet.columns)
+    return points, tuple(sheet.rows[station].astype(str)) if station else None
+
+
+def find_nodes(nodes: Domain, among: Domain) -> np.ndarray:
+    """Return the place of each of `nodes` among other nodes, and -1 where it is not there."""
+    targets = alignment.place(nodes, among).targets
+    return np.arange(nodes.size) if targets is None else targets

@@ -1,0 +1,37 @@
+"""The table of readers, and the files that each takes."""
+
+import re
+from typing import NamedTuple
+
+
+class Reader(NamedTuple):
+    module: str
+    """In `data_prep.readers`. It is imported only when it is used."""
+    patterns: tuple[str, ...]
+    """Ends of file names. In a folder, the first pattern that matches anything decides."""
+    together: bool = False
+    """Whether its `scan` must see all files at once."""
+
+
+READERS = {
+    "scalar_flow": Reader("scalar_flow", (r"sim_\d+\.tar",)),
+    "tfrecord": Reader("tfrecord", (r"\.tfrecords?",)),
+    "xarray": Reader("netcdf.datasets", (r"\.(nc[34]?|cdf|netcdf|zarr|gri?b[12]?)",)),
+    "mesh": Reader("meshes.series", (r"\.(pvd|xdmf|xmf)", r"\.pvtu", r"\.(vtu|vtk)")),
+    "table": Reader(
+        "tables.layouts", (r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?|parquet|pq)",), together=True
+    ),
+}
+
+
+def reader_of(name: str) -> str | None:
+    return choose_reader([name], "auto")[0]
+
+
+def choose_reader(names: list[str], wanted: str) -> tuple[str | None, list[str]]:
+    """Return the reader for these files, and the files that it takes."""
+    for key, reader in READERS.items():
+        for pattern in reader.patterns if wanted in ("auto", key) else ():
+            if matching := [name for name in names if re.search(f"(?i)(?:{pattern})$", name)]:
+                return key, matching
+    return None, []

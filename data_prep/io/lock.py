@@ -1,0 +1,125 @@
+"""One writer at a time in a folder, on a disk or on object storage."""
+
+import _thread
+import logging
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import fsspec
+from filelock import FileLock, Timeout
+
+from data_prep.io import files
+from data_prep.io.errors import UserError, require
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_RENEWALS = 4.0
+RENEWALS_MISSED_BY_THE_DEAD = 8
+
+
+class _Held(Exception):
+    """Another process has the folder."""
+
+
+@contextmanager
+def exclusive(folder: str, key: str = "run.dir", *, wait: bool = False) -> Iterator[None]:
+    """Hold `folder`, which the setting `key` names. A killed process does not keep it."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(_lease(folder) if "://" in folder else _file_lock(Path(folder)))
+                break
+            except _Held:
+                require(
+                    wait,
+                    f"Another run is using {folder}. Wait for it to end, or choose another {key}.",
+                )
+                log.debug("Waiting for another process that writes to %s", folder)
+                time.sleep(0.2)
+            except Exception as error:  # Each storage library has errors of its own.
+                raise UserError(f"{key}={folder} cannot be written to: {error}") from None
+        yield
+
+
+@contextmanager
+def _file_lock(folder: Path) -> Iterator[None]:
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise _Held from None
+    try:
+        yield
+    finally:
+        # A command that was refused leaves nothing behind.
+        if made and files.names(str(folder)) == [".lock"]:
+            with suppress(OSError):
+                (folder / ".lock").unlink()
+                for path in made:
+                    path.rmdir()
+        lock.release()
+
+
+@contextmanager
+def _lease(folder: str) -> Iterator[None]:
+    """Object storage has no locks, so the holder keeps changing a file. No clocks are compared."""
+    url, holder = f"{folder}/.lock", f"{socket.gethostname()} {uuid.uuid4().hex}"
+    filesystem, path = fsspec.url_to_fs(url)
+    try:
+        filesystem.pipe_file(path, holder.encode(), mode="create")
+    except FileExistsError:
+        _take_over(folder, holder)
+
+    done = threading.Event()
+    renewer = threading.Thread(target=_renew, args=(url, holder, done), daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewer.join()
+        if _content(url).startswith(holder):
+            files.remove(url)
+
+
+def _take_over(folder: str, holder: str) -> None:
+    url = f"{folder}/.lock"
+    found = _content(url)
+    for _ in range(RENEWALS_MISSED_BY_THE_DEAD):
+        log.debug("%s is locked; watching whether its holder is still alive", folder)
+        time.sleep(SECONDS_BETWEEN_RENEWALS)
+        if not (now := _content(url)):
+            break
+        if now != found:
+            raise _Held
+    # Of several that found the lease dead, the last to write has it.
+    files.write(url, holder)
+    time.sleep(SECONDS_BETWEEN_RENEWALS / 2)
+    if _content(url) != holder:
+        raise _Held
+
+
+def _renew(url: str, holder: str, done: threading.Event) -> None:
+    while not done.wait(SECONDS_BETWEEN_RENEWALS):
+        try:
+            if (now := _content(url)) and not now.startswith(holder):
+                log.warning("Another run has taken over %s, so this one stops.", url)
+                _thread.interrupt_main()
+                return
+            files.write(url, f"{holder} {uuid.uuid4().hex}")
+        except Exception as error:  # An outage must not end the renewals for good.
+            log.warning("%s could not be renewed: %s", url, error)
+
+
+def _content(url: str) -> str:
+    try:
+        return files.read(url).decode()
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,1 @@
+"""Simulation output in the VTK and XDMF formats."""

@@ -1,0 +1,1 @@
+"""NetCDF, Zarr, GRIB and xarray objects: grids, CF stations and UGRID meshes."""

@@ -1,0 +1,1 @@
+"""Stations in CSV and Parquet files."""

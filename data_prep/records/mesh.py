@@ -1,0 +1,51 @@
+"""A mesh, and how its nodes are chosen from the source's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+DEFAULT_NODES = {
+    "grid": {"store": 2_000, "forecast": 5_000},
+    "stations": {"store": 2_000, "forecast": 50_000},
+    "mesh": {"store": 50_000, "forecast": 500_000},
+}
+"""The most nodes that each kind of source keeps by default. One forecast can afford more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Simplices in 1, 2 or 3 dimensions, in an order that does not depend on the source's."""
+
+    points: np.ndarray
+    """(node, dim) float64, in the projected plane."""
+    cells: np.ndarray
+    """(cell, dim + 1) int64."""
+    fixed: np.ndarray
+    """(node, feature) bool: the value is prescribed."""
+    node_mean: np.ndarray
+    """(node, feature) float64, over the training split; NaN where it has no value."""
+    node_std: np.ndarray
+    source_nodes: np.ndarray | None = None
+    """(node,) int64: each node's place among the source's nodes (`Domain.coordinates`)."""
+
+
+@dataclass(frozen=True)
+class NodeChoice:
+    """How a level's nodes are chosen."""
+
+    nodes: int | float
+    """A count, or a share of the usable nodes."""
+    sampler: str = "farthest"
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.nodes, float) and self.nodes == 1:
+            return "all"
+        plain = (self.sampler, self.seed) == ("farthest", 0)
+        return str(self.nodes) if plain else f"{self.nodes}-{self.sampler}-{self.seed}"
+
+    def count(self, usable: int) -> int:
+        """Return how many of the `usable` nodes are taken."""
+        wanted = max(round(self.nodes * usable), 1) if isinstance(self.nodes, float) else self.nodes
+        return min(wanted, usable)

@@ -1,0 +1,60 @@
+"""What the numbers of a store or a model mean."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from data_prep.records import calendars, projection
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The meaning of a store's numbers: enough to read new files and to write forecasts."""
+
+    variables: tuple[str, ...]
+    """The features; a vector field appears as its components."""
+    units: tuple[str, ...]
+    static: tuple[str, ...] = ()
+    forcing: tuple[str, ...] = ()
+    calendar: str | None = None
+    """A CF calendar, in which times are days since 1970-01-01; None for undated data."""
+    time_name: str = "time"
+    time_units: str = ""
+    """CF units of the times as we hold them."""
+    coordinates: tuple[str, ...] = ()
+    coordinate_units: tuple[str, ...] = ()
+    projection: str | None = None
+    """PROJ string from longitude and latitude to the plane, in metres; None if not needed."""
+    vectors: dict[str, list[str]] = field(default_factory=dict, hash=False)
+    """The components of each vector field."""
+    reading: dict[str, Any] = field(default_factory=dict, hash=False)
+    """The `data.*` settings with which the raw files were read."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return *self.static, *self.forcing
+
+    @property
+    def year(self) -> float | None:
+        """Days in the calendar's mean year."""
+        return None if self.calendar is None else calendars.YEAR[self.calendar]
+
+    def format_time(self, time: float) -> str:
+        return calendars.format_time(time, self.calendar)
+
+    def parse_time(self, when: Any) -> float:
+        """Return our time for a date (text, datetime, datetime64, cftime), or an undated number."""
+        return calendars.parse_time(when, self.calendar)
+
+    def to_dates(self, times: np.ndarray) -> np.ndarray:
+        """Return datetime64 where the calendar allows, else cftime; numbers if undated."""
+        return calendars.to_dates(times, self.calendar)
+
+    def project(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return points in the plane for the data's own coordinates, both (node, dim)."""
+        return projection.project(coordinates, self.projection)
+
+    def unproject(self, points: np.ndarray) -> np.ndarray:
+        """Return the data's own coordinates, longitudes in the range that the source uses."""
+        return projection.unproject(points, self.projection)

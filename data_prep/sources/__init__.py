@@ -1,0 +1,1 @@
+"""Find, download and unpack raw files, and notice when they change."""

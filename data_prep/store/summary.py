@@ -1,0 +1,165 @@
+"""Say what a store holds."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from data_prep.assemble import splits
+from data_prep.io.urls import absolute
+from data_prep.records import SPLITS, Level, Schema, simplices
+from data_prep.settings import DataSettings
+from data_prep.store import arrays
+from data_prep.store.manifest import Manifest, read_manifest
+from data_prep.store.reading import level_group, open_level, read_source_nodes
+from data_prep.store.verifying import verify
+
+_GAP = 1.5
+"""A step of this many usual steps is a gap; months, which differ by a tenth, are not."""
+_MESHES_MEASURED = 20
+
+
+def describe(store: str) -> str:
+    """Return a summary of the store at the path or URL `store`, as text.
+
+    It first reads every chunk, and raises `UserError` if one is lost or corrupt.
+
+        print(data_prep.describe("currents.zarr"))
+    """
+    store = absolute(store).rstrip("/")
+    manifest = read_manifest(store)
+    chunks = verify(store, manifest)
+    return f"{summarise(store)}\n\nAll {chunks:,} chunks match their checksums."
+
+
+def summarise(store: str) -> str:
+    store = absolute(store).rstrip("/")
+    manifest = read_manifest(store)
+    levels = [open_level(store, name) for name in manifest.levels]
+    sections = [
+        _overview(store, manifest, levels[0]),
+        _splits(manifest, levels[0]),
+        _variables(store, manifest),
+        _levels(levels),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def _table(rows: list[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _overview(store: str, manifest: Manifest, level: Level) -> list[str]:
+    schema, step = manifest.schema, manifest.statistics.time_step
+    source_nodes = read_source_nodes(store, manifest.trajectories[0].nodes_key)
+    nodes = f"{manifest.kind}, {source_nodes.usable.sum():,} nodes"
+    if manifest.kind == "grid":
+        nodes += f" with data of {' x '.join(map(str, source_nodes.domain.shape))}"
+    sites = len({entry.nodes_key for entry in manifest.trajectories})
+    nodes += f" (the first of {sites:,} domains)" if sites > 1 else ""
+    extent = ", ".join(
+        f"{axis.name} {np.nanmin(axis.values):g} to {np.nanmax(axis.values):g}"
+        for axis in source_nodes.domain.axes
+    )
+    gaps = [
+        (length, own.times[frame])
+        for own in level.trajectories
+        for frame, length in enumerate(np.diff(own.times))
+        if length > _GAP * step
+    ]
+    gap_text = "none"
+    if gaps:
+        longest, start = max(gaps)
+        gap_text = f"{len(gaps):,}; the longest is {_duration(longest, schema)}"
+        gap_text += f", after {schema.format_time(start)}"
+    defaults = asdict(DataSettings())
+    changed = [f"data.{k}={v}" for k, v in manifest.settings.items() if v != defaults[k]]
+    calendar = f", {schema.calendar} calendar" if schema.calendar else ""
+    return _table(
+        [
+            ("Store", store),
+            ("Source", f"{', '.join(manifest.source[:3])} (files: {len(manifest.files):,})"),
+            ("Settings", "  ".join(changed) or "defaults"),
+            ("Domain", nodes),
+            ("Extent", extent + (" (projected)" if schema.projection else "")),
+            ("Step", _duration(step, schema) + calendar),
+            ("Gaps", gap_text),
+        ]
+    )
+
+
+def _duration(length: float, schema: Schema) -> str:
+    if schema.calendar is None:
+        return f"{length:g} {schema.time_units}".strip()
+    units = (("d", 1), ("h", 24), ("min", 1440))
+    unit, scale = next((unit for unit in units if length * unit[1] > 0.999), ("s", 86_400))
+    return f"{length * scale:.5g} {unit}"
+
+
+def _splits(manifest: Manifest, level: Level) -> list[str]:
+    rows: list[tuple[str, ...]] = [("Split", "Trajectories", "Frames", "Empty", "From", "To")]
+    for part in SPLITS:
+        used = [(own, own.splits[part]) for own in level.trajectories if own.splits[part]]
+        times = np.concatenate([[], *(own.times[frames] for own, frames in used)])
+        empty = sum(int((own.observed[frames] == 0).sum()) for own, frames in used)
+        ends = [times.min(), times.max()] if used else []
+        period = [manifest.schema.format_time(time) for time in ends] or ["-", "-"]
+        names = [own.name for own, _ in used]
+        shown = ", ".join(names if len(names) < 3 else [names[0], "...", names[-1]])
+        count = f"{len(used):,}" + (f" ({shown})" if used and len(level.trajectories) > 1 else "")
+        rows.append((part, count, f"{len(times):,}", f"{empty:,}", *period))
+    return _table(rows)
+
+
+def _variables(store: str, manifest: Manifest) -> list[str]:
+    schema, figures = manifest.schema, manifest.statistics
+    columns = len(schema.variables) + len(schema.forcing)
+    observed, possible = np.zeros((3, columns)), np.zeros(3)
+    for index, entry in enumerate(manifest.trajectories):
+        counts = arrays.read(store, f"source/{index}/observed")
+        for part, frames in enumerate(splits.ranges(entry.cuts).values()):
+            observed[part] += counts[frames.start : frames.stop].sum(axis=0)
+            possible[part] += len(frames) * entry.usable
+    missing = [
+        " / ".join(
+            f"{max(1 - n / of, 0):.1%}" if of else "-" for n, of in zip(own, possible, strict=True)
+        )
+        for own in observed.T
+    ]
+    rows = zip(
+        [*schema.variables, *schema.forcing, *schema.static],
+        ["forecast"] * len(schema.variables)
+        + ["forcing"] * len(schema.forcing)
+        + ["static"] * len(schema.static),
+        [*schema.units, *[""] * (len(schema.forcing) + len(schema.static))],
+        (f"{mean:.6g}" for mean in (*figures.mean, *figures.forcing_mean, *figures.static_mean)),
+        (f"{std:.4g}" for std in (*figures.std, *figures.forcing_std, *figures.static_std)),
+        [*missing, *[""] * len(schema.static)],
+        strict=True,
+    )
+    return _table(
+        [("Field", "Role", "Units", "Mean", "Std", "Missing (train / val / test)"), *rows]
+    )
+
+
+def _levels(levels: list[Level]) -> list[str]:
+    rows = [("Level", "Nodes", "Cells", "Fixed", "Least angle (min / median)", "xarray group")]
+    for level in levels:
+        meshes = list(dict.fromkeys(own.mesh for own in level.trajectories))
+        measured = meshes[:_MESHES_MEASURED]
+        angles = np.concatenate([simplices.face_angles(m.points, m.cells).min(1) for m in measured])
+        rows.append(
+            (
+                level.name,
+                _span([len(mesh.points) for mesh in meshes]),
+                _span([len(mesh.cells) for mesh in meshes]),
+                _span([int(mesh.fixed.any(axis=1).sum()) for mesh in meshes]),
+                f"{angles.min():.1f} / {np.median(angles):.1f} degrees",
+                level_group(level.name, 0),
+            )
+        )
+    return _table(list(rows))
+
+
+def _span(counts: list[int]) -> str:
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))

@@ -1,0 +1,49 @@
+"""Write a store's small arrays: source nodes, times and meshes."""
+
+import numpy as np
+
+from data_prep.records import Mesh, Schema, SourceNodes, ugrid
+from data_prep.store import arrays
+
+ON_NODES = {"mesh": "mesh", "location": "node"}
+"""The UGRID attributes of a field."""
+
+
+def write_source_nodes(store: str, nodes: SourceNodes) -> None:
+    path, domain = f"sites/{nodes.key}", nodes.domain
+    for index, axis in enumerate(domain.axes):
+        dims = tuple(f"along_{domain.dims.index(dim)}" for dim in axis.dims)
+        arrays.write(store, f"{path}/axis_{index}", axis.values, dims)
+    if domain.cells is not None:
+        arrays.write(store, f"{path}/cells", domain.cells, ("cell", "vertex"))
+    arrays.write(store, f"{path}/usable", nodes.usable, ("node",))
+    arrays.write(store, f"{path}/fixed", nodes.fixed, ("node", "feature"))
+    axes = [{"name": a.name, "dims": a.dims, "units": a.units} for a in domain.axes]
+    plain = {key: getattr(domain, key) for key in ("kind", "dims", "geographic", "labels")}
+    arrays.write_group(store, path, {**plain, "axes": axes})
+
+
+def write_times(store: str, group: str, times: np.ndarray, schema: Schema) -> None:
+    attributes = {"standard_name": "time", "units": schema.time_units, "calendar": schema.calendar}
+    attributes = {key: value for key, value in attributes.items() if value}
+    arrays.write(store, f"{group}/time", times, ("time",), **attributes)
+
+
+def write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
+    dim = mesh.points.shape[1]
+    names = [f"node_{axis}" for axis in "xyz"[:dim]]
+    arrays.write(
+        store, f"{group}/mesh", np.int32(0), (), **ugrid.topology_attributes(names, "cells")
+    )
+    dims = ugrid.cell_dimension(dim), "vertex"
+    arrays.write(store, f"{group}/cells", mesh.cells, dims, **ugrid.cells_attributes(dim))
+    coordinates = np.round(schema.unproject(mesh.points), 9) if schema.projection else mesh.points
+    for axis, name in enumerate(names):
+        attributes = {"long_name": schema.coordinates[axis], "units": schema.coordinate_units[axis]}
+        if schema.projection:
+            attributes["standard_name"] = ("longitude", "latitude")[axis]
+        arrays.write(store, f"{group}/{name}", coordinates[:, axis], ("node",), **attributes)
+    arrays.write(store, f"{group}/points", mesh.points, ("node", "axis"), **ON_NODES)
+    arrays.write(store, f"{group}/source_node", mesh.source_nodes, ("node",), **ON_NODES)
+    for key in ("fixed", "node_mean", "node_std"):
+        arrays.write(store, f"{group}/{key}", getattr(mesh, key), ("node", "feature"), **ON_NODES)

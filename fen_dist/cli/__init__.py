@@ -1,0 +1,1 @@
+"""The command line: arguments, presets, default folders, help and the exit status."""

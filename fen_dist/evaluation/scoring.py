@@ -1,0 +1,76 @@
+"""Forecast errors over a set of windows, shared out among the ranks."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.batch import Forecast, Inputs
+from fen_dist.evaluation.divergence import attempt
+from fen_dist.evaluation.errors import ErrorSums
+from fen_dist.evaluation.references import Persistence
+from fen_dist.ranks import Ranks
+from fen_dist.windows.loader import LoadedWindow, Loader
+from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
+from fen_dist.windows.splits import Windows
+
+log = logging.getLogger(__name__)
+
+ForecastFunction = Callable[[Inputs], Forecast]
+
+
+@dataclass(frozen=True)
+class Score:
+    errors: ErrorSums
+    """Over all windows. One that diverged counts with the error of persistence."""
+    nfe: float
+    """Mean evaluations of du/dt for a window that did not diverge."""
+    windows: int
+    diverged: int
+
+
+@torch.no_grad()
+def score(
+    forecasters: Mapping[str, ForecastFunction], windows: Windows, loader: Loader, ranks: Ranks
+) -> dict[str, Score]:
+    """Score each forecaster on each window once, in fp32. Every rank must call it."""
+    trajectories = windows.level.trajectories
+    shape = windows.horizon, len(windows), len(windows.level.schema.variables)
+    errors = {name: ErrorSums(*shape) for name in forecasters}
+    counts = {name: np.zeros(2) for name in forecasters}
+
+    numbers = np.arange(ranks.rank, len(windows), ranks.size)
+    mine = windows[numbers]
+    for solve in micro_batches(mine.cells, CELLS_IN_A_SOLVE[ranks.device.type]):
+        starts = mine.starts[solve]
+        examples = [loader.window(trajectories[n], frame, mine.horizon) for n, frame in starts]
+        inputs, targets = loader.batch(examples)
+        for name, forecaster in forecasters.items():
+            values, count = _forecast_all(forecaster, inputs, examples, loader)
+            errors[name].add(values, inputs, targets, numbers[solve].tolist())
+            counts[name] += count
+        log.debug("Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows))
+
+    scores = {}
+    for name in forecasters:
+        errors[name].sums[:] = ranks.sum(errors[name].sums)
+        evaluations, diverged = ranks.sum(counts[name])
+        nfe = float(evaluations / max(len(windows) - diverged, 1))
+        scores[name] = Score(errors[name], nfe, len(windows), int(diverged))
+    return scores
+
+
+def _forecast_all(
+    forecaster: ForecastFunction, inputs: Inputs, examples: Sequence[LoadedWindow], loader: Loader
+) -> tuple[Tensor, np.ndarray]:
+    """Return the values, and the windows' sums of evaluations and of divergences."""
+    if (forecast := attempt(forecaster, inputs)) is not None:
+        return forecast.values, np.array([forecast.evaluations * len(examples), 0])
+    if len(examples) == 1:
+        return Persistence(loader.scaling)(inputs).values, np.array([0, 1])
+    alone = [_forecast_all(forecaster, loader.inputs([x]), [x], loader) for x in examples]
+    values, counts = zip(*alone, strict=True)
+    return torch.cat(values, dim=-1), np.sum(counts, axis=0)

@@ -1,0 +1,1 @@
+"""The perceptron of the continuous models, with its tuned evaluation."""

@@ -1,0 +1,53 @@
+"""One window's forecast beside its truth, in the data's units: what the pictures show."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from data_prep.records import Mesh, Schema
+from fen_dist.evaluation.divergence import attempt
+from fen_dist.forecasting.dynamics import Dynamics
+from fen_dist.models.base import Model
+from fen_dist.windows.loader import Loader
+from fen_dist.windows.splits import Windows
+
+
+@dataclass(frozen=True, eq=False)
+class ExampleForecast:
+    label: str
+    schema: Schema
+    mesh: Mesh
+    times: np.ndarray
+    """(frame,), from the start frame."""
+    truth: np.ndarray
+    """(frame, node, feature)"""
+    forecast: np.ndarray
+    """(frame, node, feature); NaN after the start if it diverged."""
+    dynamics: Dynamics | None
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: Model, loader: Loader, windows: Windows) -> Self:
+        """Forecast the middle one of `windows`, which is chosen without regard to its error."""
+        index, schema = len(windows) // 2, windows.level.schema
+        number, start = windows.starts[index]
+        trajectory = windows.level.trajectories[number]
+        frames = slice(start, start + 1 + windows.horizon)
+        times = trajectory.times[frames]
+        inputs = loader.inputs([loader.start(trajectory, start, times[1:])])
+        values = inputs.state.new_full((len(times), *inputs.state.shape), torch.nan)
+        values[0] = inputs.state
+        if (forecast := attempt(model.eval(), inputs)) is not None:
+            values[1:] = forecast.values
+        where = f" in trajectory {trajectory.name}" if len(windows.level.trajectories) > 1 else ""
+        return cls(
+            label=f"from {schema.format_time(times[0])}{where}",
+            schema=schema,
+            mesh=trajectory.mesh,
+            times=times,
+            truth=trajectory.values[frames],
+            forecast=loader.scaling.restore(values.mT.cpu().numpy(), times),
+            dynamics=Dynamics.of(model, inputs, loader.scaling, schema, trajectory.mesh),
+        )

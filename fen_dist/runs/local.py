@@ -1,0 +1,26 @@
+"""A training in this process, with no Ray."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fen_dist.config.settings import Settings
+from fen_dist.ranks import Ranks
+from fen_dist.reporting.progress import progress_display
+from fen_dist.runs.execute import execute
+from fen_dist.runs.hardware import use_this_machine
+from fen_dist.runs.plan import make_plan, prepare_level
+from fen_dist.runs.signals import stop_requests
+
+
+def train_here(settings: Settings) -> dict[str, Any]:
+    """Prepare, train and score; return the run's metrics."""
+    hardware = use_this_machine(settings.train)
+    settings = replace(settings, train=replace(settings.train, workers=0))
+    plan = make_plan(settings, prepare_level(settings), hardware)
+    with stop_requests() as stop:
+        plan.record()
+        # The bar redraws over a debugger's prompt, so the debugging path prints lines.
+        display = progress_display(bar=settings.model.tuned)
+        return execute(plan, Ranks(device=torch.device(hardware.device)), [display], stop)

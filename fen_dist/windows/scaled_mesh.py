@@ -1,0 +1,56 @@
+"""All that is the same for every window on a mesh."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from data_prep.records import Mesh
+from fen_dist.fem.geometry import Geometry
+from fen_dist.scaling import Scaling
+from fen_dist.windows.fill import adjacency, spread
+
+
+class ScaledMesh:
+    """A mesh in the model's units."""
+
+    def __init__(self, mesh: Mesh, scaling: Scaling, dtype: torch.dtype) -> None:
+        self.original, self.dtype = mesh, dtype
+        self.points = (mesh.points - scaling.centre) / scaling.radius
+        # A node that training never saw takes after its neighbours, or else after the whole field.
+        self.node_mean = self.complete((mesh.node_mean - scaling.mean) / scaling.std, 0.0)
+        self.node_std = self.complete(mesh.node_std / scaling.std, 1.0)
+        # Nothing can be learned about a field that had one value all through training.
+        constant = ((self.node_std == 0) & (self.node_mean == 0)).all(axis=0)
+        self.fixed = mesh.fixed | constant
+        self._resident: dict[torch.device, tuple[Geometry, Tensor, Tensor, Tensor]] = {}
+
+    @cached_property
+    def neighbours(self) -> sparse.csr_array:
+        return adjacency(self.original.cells, len(self.points))
+
+    def complete(self, values: np.ndarray, default: float) -> np.ndarray:
+        """Fill the NaNs of (node, column) from the neighbours, and failing that with `default`."""
+        if np.isnan(values).any():
+            return np.nan_to_num(spread(values, self.neighbours), nan=default)
+        return values
+
+    def on(self, device: torch.device) -> tuple[Geometry, Tensor, Tensor, Tensor]:
+        """The geometry, fixed mask, node means and node spreads, which then stay on `device`."""
+        if device not in self._resident:
+            self._resident[device] = (
+                Geometry.from_mesh(
+                    self.points, self.original.cells, device=device, dtype=self.dtype
+                ),
+                feature_first(self.fixed, torch.bool).to(device),
+                feature_first(self.node_mean, self.dtype).to(device),
+                feature_first(self.node_std, self.dtype).to(device),
+            )
+        return self._resident[device]
+
+
+def feature_first(array: np.ndarray, dtype: torch.dtype) -> Tensor:
+    """(..., node, feature) to a tensor (..., feature, node)."""
+    return torch.tensor(np.ascontiguousarray(array.swapaxes(-1, -2)), dtype=dtype)
