@@ -35,10 +35,8 @@ def evaluate(arguments: Sequence[str]) -> None:
         tables, page = compare_runs(given, runs, folder), folder / "comparison.html"
     else:
         folder = run_folder(arguments)
-        tables, page = (
-            [*experiment_tables(evaluate_run(given, folder)).values()],
-            page_url(folder),
-        )
+        tables = list(experiment_tables(evaluate_run(given, folder)).values())
+        page = page_url(folder)
     for table in tables:
         print_table(table.title, table.header, table.rows)
     print(f"{tables[-1].note}\nThe report is {page}")

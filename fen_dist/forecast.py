@@ -19,7 +19,7 @@ from fen_dist.cli.arguments import read_arguments
 from fen_dist.cli.command import run_command
 from fen_dist.cli.locations import run_folder
 from fen_dist.runs.paths import absolute
-from fen_dist.training.events import TrainingFailed
+from fen_dist.training.failures import TrainingFailed
 
 
 def forecast(arguments: Sequence[str]) -> None:
@@ -52,15 +52,10 @@ def forecast(arguments: Sequence[str]) -> None:
         stored = data_of_run(given, folder) if folder else settings.data
         data = level_for(forecaster.saved, stored, settings.dask, wanted.nodes)
     try:
-        result = forecaster.forecast(
-            data,
-            start=wanted.start,
-            steps=wanted.steps,
-            times=wanted.times,
-            at=wanted.at,
-            nodes=wanted.nodes if source else None,
-            trajectory=wanted.trajectory,
-        )
+        asked = {
+            key: getattr(wanted, key) for key in ("start", "steps", "times", "at", "trajectory")
+        }
+        result = forecaster.forecast(data, nodes=wanted.nodes if source else None, **asked)
     except SolverFailure as failure:
         raise TrainingFailed(str(failure)) from None
     forecaster.write(result, output)

@@ -26,25 +26,13 @@ class Scaling(Statistics):
         scale_time: bool = True,
         scale_coordinates: bool = True,
     ) -> Self:
-        s = statistics
-        daily_std = None
-        if s.daily_mean is not None and s.daily_std is not None:
-            daily_std = _spread(s.daily_std, s.daily_mean)
-        return cls(
-            mean=s.mean,
-            std=_spread(s.std, s.mean),
-            static_mean=s.static_mean,
-            static_std=_spread(s.static_std, s.static_mean),
-            forcing_mean=s.forcing_mean,
-            forcing_std=_spread(s.forcing_std, s.forcing_mean),
-            centre=s.centre if scale_coordinates else np.zeros_like(s.centre),
-            radius=float(s.radius) if scale_coordinates else 1.0,
-            time_step=float(s.time_step),
-            time_unit=float(s.time_step) if scale_time else 1.0,
-            calendar=calendar,
-            daily_mean=s.daily_mean,
-            daily_std=daily_std,
-        )
+        s, own = statistics, vars(statistics).copy()
+        for kind in ("", "static_", "forcing_", "daily_"):
+            if own[f"{kind}std"] is not None:
+                own[f"{kind}std"] = _spread(own[f"{kind}std"], own[f"{kind}mean"])
+        if not scale_coordinates:
+            own |= {"centre": np.zeros_like(s.centre), "radius": 1.0}
+        return cls(**own, time_unit=s.time_step if scale_time else 1.0, calendar=calendar)
 
     @classmethod
     def identity(cls, shape: Shape) -> Self:
@@ -63,7 +51,6 @@ class Scaling(Statistics):
         """Return the mean and the spread at `times`, to broadcast over (time, node, feature)."""
         if self.daily_mean is None or self.daily_std is None:
             return self.mean[None, None], self.std[None, None]
-        assert self.calendar is not None
         days = day_of_year(times, self.calendar)
         return self.daily_mean[days, None], self.daily_std[days, None]
 

@@ -1,13 +1,14 @@
 """Frames that are read from their files only when they are needed."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from data_prep.assemble.alignment import NodeMap
 from data_prep.assemble.missing import masked
 from data_prep.io.errors import UserError, reading
-from data_prep.readers.piece import ReadValues
+from data_prep.readers.piece import Piece, ReadValues
 from data_prep.records import calendars
 from data_prep.sources.finding import SourceFile
 
@@ -25,6 +26,10 @@ class FileSlice:
     frames: np.ndarray
     """The same frames, numbered as in `LazyFrames`."""
     placement: NodeMap
+
+    @classmethod
+    def of(cls, piece: Piece, *rest: Any) -> Self:
+        return cls(piece.path, piece.file, piece.load, *rest)
 
     def gives(self, name: str, frame: int, node: int) -> bool:
         targets = self.placement.targets

@@ -1,6 +1,7 @@
 """Divide frames or trajectories among training, validation and test."""
 
 import fnmatch
+import logging
 import re
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from data_prep.io.errors import UserError, listing, require
 from data_prep.records import SPLITS, Schema
+
+log = logging.getLogger(__name__)
 
 Cuts = tuple[int, int, int]
 """The frames where validation and test begin, and the number of frames."""
@@ -127,3 +130,19 @@ def _matching(pattern: int | str, names: list[str]) -> list[str]:
         numbered = (re.fullmatch(re.escape(span[1]) + r"(\d+)", name) for name in names)
         return [m[0] for m in numbered if m and int(span[2]) <= int(m[1]) <= int(span[3])]
     return [name for name in names if fnmatch.fnmatchcase(name, pattern)]
+
+
+def require_enough(
+    cuts: dict[str, Cuts], times: dict[str, np.ndarray], schema: Schema, split: Any, needed: int
+) -> None:
+    """Refuse splits without `needed` frames in a row, and say what they leave out."""
+    every = np.concatenate(list(times.values()))
+    period = " to ".join(schema.format_time(time) for time in (every.min(), every.max()))
+    context = f" (The data runs from {period}; data.split={split}.)"
+    require(any(own[0] for own in cuts.values()), "No frame is left for training." + context)
+    if problem := shortage(list(cuts.values()), needed):
+        raise UserError(problem + context)
+    if problem := shortage(list(cuts.values()), 2):
+        log.warning("This store cannot be trained on. %s", problem)
+    if len(cuts) < len(times):
+        log.info("Left out %d trajectories that data.split does not list", len(times) - len(cuts))

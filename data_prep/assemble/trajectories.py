@@ -148,9 +148,7 @@ def _frames(empty: LazyFrames, placed: dict[Piece, NodeMap], columns: list[str])
         frames = np.minimum(np.searchsorted(empty.times, piece.times), len(empty.times) - 1)
         kept = np.flatnonzero(empty.times[frames] == piece.times)
         if len(kept):
-            parts.append(
-                FileSlice(piece.path, piece.file, piece.load, own, kept, frames[kept], placement)
-            )
+            parts.append(FileSlice.of(piece, own, kept, frames[kept], placement))
     return replace(empty, parts=parts, width=len(columns))
 
 
@@ -174,15 +172,5 @@ def _static(empty: LazyFrames, placed: dict[Piece, NodeMap], columns: list[str])
         stations = all(piece.domain.kind == "stations" for piece in holders)
         for piece in holders if stations else holders[:1]:
             frames = np.arange(piece.frames if stations and piece.repeats_static else 1)
-            parts.append(
-                FileSlice(
-                    piece.path,
-                    piece.file,
-                    piece.load,
-                    {field: index},
-                    frames,
-                    0 * frames,
-                    placed[piece],
-                )
-            )
+            parts.append(FileSlice.of(piece, {field: index}, frames, 0 * frames, placed[piece]))
     return replace(empty, parts=parts, times=empty.times[:1], width=len(columns), dtype="float64")

@@ -1,6 +1,7 @@
 """Append to a store. Nothing shows until the new manifest is written."""
 
 import logging
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -9,33 +10,28 @@ from data_prep.assemble import splits
 from data_prep.assemble.fields import all_fields, expand
 from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble_for_store
-from data_prep.convert import levels, source_values
+from data_prep.convert import scanning, source_values
 from data_prep.convert.creating import begin_trajectory
+from data_prep.convert.levels import LevelWriter
 from data_prep.convert.source_values import WriteJob
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io.errors import UserError, listing, require
-from data_prep.readers.piece import Piece
 from data_prep.settings import DataSettings
 from data_prep.sources import finding
-from data_prep.sources.changes import Changes
-from data_prep.sources.finding import SourceFile
+from data_prep.sources.changes import Changes, compare
 from data_prep.store import arrays, keys
-from data_prep.store.manifest import UNFINISHED, Manifest, TrajectoryEntry
+from data_prep.store.manifest import UNFINISHED, TrajectoryEntry, read_manifest
 from data_prep.store.reading import read_source_nodes
 
 log = logging.getLogger(__name__)
 
 
-def append(
-    store: str,
-    manifest: Manifest,
-    pieces: list[Piece],
-    files: list[SourceFile],
-    changes: Changes,
-    data: DataSettings,
-    runner: TaskRunner,
-) -> None:
+def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
     """Add later frames and new trajectories. The meshes, statistics and splits do not change."""
+    manifest, found = read_manifest(store), finding.find(data)
+    if not (changes := compare(manifest.files, found)):
+        return  # Another process has just appended them.
+    pieces, files = scanning.scan(found, data, runner)
     schema, before = manifest.schema, manifest.trajectories
     nodes = {key: read_source_nodes(store, key) for key in {entry.nodes_key for entry in before}}
     domains = {entry.name: nodes[entry.nodes_key].domain for entry in before}
@@ -75,14 +71,11 @@ def append(
         manifest, trajectories=entries, files=files, source=finding.public_entries(data)
     )
     origins = {job.index: source_values.values_array(store, job) for job, _ in grown}
-    pending = [
-        part
-        for choice in manifest.levels.values()
-        for part in levels.write_chunks(store, after, choice, origins, before, runner)
-    ]
+    writers = [LevelWriter(store, after, choice, before) for choice in manifest.levels.values()]
+    pending = [task for writer in writers for task in writer.write_chunks(origins, runner)]
     for job, moments in grown:
         source_values.publish(store, job, moments)
-    list(runner.map(levels.publish, pending, "Writing meshes"))
+    list(runner.map(operator.call, pending, "Writing meshes"))
     after.write(store)
     keys.remove(store, UNFINISHED)
     frames = sum(entry.frames for entry in entries) - sum(entry.frames for entry in before)

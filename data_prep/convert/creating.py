@@ -1,6 +1,7 @@
 """Write a new store, or add a level to one. The manifest commits each."""
 
 import logging
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +11,18 @@ from data_prep.assemble.fields import value_type
 from data_prep.assemble.inference import infer_schema
 from data_prep.assemble.splits import Cuts
 from data_prep.assemble.trajectories import assemble_for_store
-from data_prep.convert import levels, source_values, statistics
+from data_prep.convert import source_values, statistics
+from data_prep.convert.levels import LevelWriter
 from data_prep.convert.moments import Moments
 from data_prep.convert.source_values import WriteJob
 from data_prep.convert.tasks import TaskRunner
-from data_prep.io.errors import UnreadableError, UserError, require
+from data_prep.io.errors import UnreadableError, UserError
 from data_prep.io.formats import digest, to_tree
 from data_prep.io.roles import Role, values_with
 from data_prep.meshing.source_mesh import source_nodes
 from data_prep.meshing.triangulation import check_spread
 from data_prep.readers.piece import Piece
-from data_prep.records import NodeChoice, Schema, SourceNodes
+from data_prep.records import NodeChoice, SourceNodes, Statistics
 from data_prep.settings import DataSettings
 from data_prep.sources import finding
 from data_prep.sources.finding import SourceFile
@@ -52,32 +54,41 @@ def create(
     schema, groups, grouping = infer_schema(pieces, data)
     dtype = value_type(pieces, schema.variables)
     found = [assemble_for_store(group, schema, data, dtype) for group in groups]
-    times = {trajectory.name: trajectory.times for trajectory in found}
+    times = {own.name: own.times for own in found}
     cuts = splits.divide(data.split, times, schema)
-    _check_frames(cuts, times, schema, data, min_frames)
-    used = [trajectory for trajectory in found if trajectory.name in cuts]
-    for domain in {trajectory.domain.key: trajectory.domain for trajectory in used}.values():
+    splits.require_enough(cuts, times, schema, data.split, min_frames)
+    used = [own for own in found if own.name in cuts]
+    for domain in {own.domain.key: own.domain for own in used}.values():
         points = domain.coordinates
         check_spread(points[np.isfinite(points).all(axis=1)])
     used[0].read_static()  # a mistake in data.fixed shows before the long work
-    jobs = [
-        WriteJob(index, trajectory, source_values.chunk_length(trajectory))
-        for index, trajectory in enumerate(used)
-    ]
-    size = sum(s.domain.size * s.frames.width * len(s.times) * 4 for s in used)
-    runner.expect(size)
+    jobs = [WriteJob(index, own, source_values.chunk_length(own)) for index, own in enumerate(used)]
+    runner.expect(sum(own.domain.size * own.frames.width * len(own.times) * 4 for own in used))
+    frames, names = sum(len(own.times) for own in used), ", ".join(schema.variables)
     log.info(
-        "Converting %s frames of %s on %s nodes into %s",
-        f"{sum(len(trajectory.times) for trajectory in used):,}",
-        ", ".join(schema.variables), f"{used[0].domain.size:,}", store,
-    )  # fmt: skip
+        f"Converting {frames:,} frames of {names} on {used[0].domain.size:,} nodes into {store}"
+    )
 
     with keys.locked(store):
         if find_manifest(store) is not None:
             return
         _begin(store, digest(to_tree(schema), [job.chunk for job in jobs]))
         try:
-            manifest = _write_source(store, jobs, cuts, grouping, files, data, runner)
+            entries, figures, contents = _write_source(store, jobs, cuts, data.daily, runner)
+            manifest = Manifest(
+                identity=digest(
+                    schema.variables, schema.static, schema.forcing, data.daily, contents
+                ),
+                schema=schema,
+                statistics=figures,
+                dtype=dtype,
+                kind=used[0].domain.kind,
+                settings=values_with(data, Role.STORE_IDENTITY),
+                source=finding.public_entries(data),
+                files=files,
+                grouping=grouping,
+                trajectories=entries,
+            )
             add_level(store, manifest, choose_level(data, manifest), runner)
         except UserError as error:
             # Hours of conversion are worth keeping while one damaged file is replaced.
@@ -92,30 +103,11 @@ def add_level(store: str, manifest: Manifest, choice: NodeChoice, runner: TaskRu
     origins = {index: Array.open(store, source_values.values_path(index)) for index in indices}
     runner.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
     keys.remove(store, f"levels/{choice.name}")  # what an interrupted attempt left
-    pending = levels.write_chunks(store, manifest, choice, origins, [], runner)
-    list(runner.map(levels.publish, pending, "Writing meshes"))
+    pending = LevelWriter(store, manifest, choice, []).write_chunks(origins, runner)
+    list(runner.map(operator.call, pending, "Writing meshes"))
     for group in (f"levels/{choice.name}", *GROUPS, ""):
         arrays.write_group(store, group)
     replace(manifest, levels={**manifest.levels, choice.name: choice}).write(store)
-
-
-def _check_frames(
-    cuts: dict[str, Cuts],
-    times: dict[str, np.ndarray],
-    schema: Schema,
-    data: DataSettings,
-    needed: int,
-) -> None:
-    every = np.concatenate(list(times.values()))
-    period = " to ".join(schema.format_time(time) for time in (every.min(), every.max()))
-    context = f" (The data runs from {period}; data.split={data.split}.)"
-    require(any(own[0] for own in cuts.values()), "No frame is left for training." + context)
-    if problem := splits.shortage(list(cuts.values()), needed):
-        raise UserError(problem + context)
-    if problem := splits.shortage(list(cuts.values()), 2):
-        log.warning("This store cannot be trained on. %s", problem)
-    if len(cuts) < len(times):
-        log.info("Left out %d trajectories that data.split does not list", len(times) - len(cuts))
 
 
 def _begin(store: str, plan: str) -> None:
@@ -149,16 +141,10 @@ def begin_trajectory(
 
 
 def _write_source(
-    store: str,
-    jobs: list[WriteJob],
-    cuts: dict[str, Cuts],
-    grouping: str,
-    files: list[SourceFile],
-    data: DataSettings,
-    runner: TaskRunner,
-) -> Manifest:
-    schema = jobs[0].trajectory.schema
-    written: dict[str, SourceNodes] = {}
+    store: str, jobs: list[WriteJob], cuts: dict[str, Cuts], daily: list[str], runner: TaskRunner
+) -> tuple[list[TrajectoryEntry], Statistics, list[str]]:
+    """Return the trajectories' entries, their statistics, and a digest of each one's contents."""
+    schema, written = jobs[0].trajectory.schema, dict[str, SourceNodes]()
     entries, contents, training = [], [], []
     for job, moments, seen in source_values.write_values(store, jobs, set(), runner):
         times = job.trajectory.times
@@ -168,26 +154,6 @@ def _write_source(
         contents.append(digest(entry.nodes_key, entry.cuts, times, moments.packed, static.packed))
         if count := entry.cuts[0]:
             training.append((times[:count], moments[:count], static))
-    train_times, frames, statics = map(list, zip(*training, strict=True))
-
     trained = [written[key] for key in dict.fromkeys(e.nodes_key for e in entries if e.cuts[0])]
     points = np.concatenate([nodes.domain.coordinates[nodes.usable] for nodes in trained])
-    return Manifest(
-        identity=digest(schema.variables, schema.static, schema.forcing, data.daily, contents),
-        schema=schema,
-        statistics=statistics.fit(
-            train_times,
-            Moments.join(frames),
-            Moments.join(statics),
-            schema.project(points),
-            schema,
-            data.daily,
-        ),
-        dtype=jobs[0].trajectory.frames.dtype,
-        kind=jobs[0].trajectory.domain.kind,
-        settings=values_with(data, Role.STORE_IDENTITY),
-        source=finding.public_entries(data),
-        files=files,
-        grouping=grouping,
-        trajectories=entries,
-    )
+    return entries, statistics.fit(training, schema.project(points), schema, daily), contents

@@ -16,7 +16,7 @@ from data_prep.readers.netcdf import datasets
 from data_prep.records import Level, ugrid
 from data_prep.settings import DaskSettings, DataSettings
 from data_prep.sources.finding import SourceFile
-from data_prep.store.manifest import find_manifest
+from data_prep.store.manifest import check_vacant, find_manifest
 
 Data = xr.Dataset | xr.DataArray
 
@@ -40,7 +40,7 @@ def from_xarray(
     require(
         find_manifest(store) is None, f"The store {store} exists. Delete it, or choose another."
     )
-    pipeline.check_vacant(store)
+    check_vacant(store)
     if isinstance(data, xr.Dataset | xr.DataArray):
         data = {"": data}
     named = data.items() if isinstance(data, Mapping) else enumerate(data)

@@ -1,6 +1,7 @@
 """Write a level from the store's own source values; no raw file is needed."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from data_prep.convert.moments import Moments
 from data_prep.convert.tasks import TaskRunner
-from data_prep.meshing.source_mesh import mesh_source
+from data_prep.meshing import mesh_source
 from data_prep.records import Mesh, NodeChoice, Schema
 from data_prep.store import arrays
 from data_prep.store.arrays import Array
@@ -37,106 +38,83 @@ class _Copy:
 
 
 @dataclass(frozen=True)
-class PendingGroup:
-    """A trajectory of a level whose chunks are written, but which is not visible yet."""
-
+class LevelWriter:
     store: str
-    schema: Schema
-    name: str
-    index: int
-    entry: TrajectoryEntry
-    mesh: Mesh
-    targets: list[Array]
-    observed: np.ndarray
-    is_new: bool
+    manifest: Manifest
+    choice: NodeChoice
+    kept: list[TrajectoryEntry]
+    """The trajectories as the level holds them already."""
 
+    def write_chunks(
+        self, origins: dict[int, Array], runner: TaskRunner
+    ) -> list[Callable[[], None]]:
+        """Copy the new frames of the trajectories with these numbers from their source values.
 
-def write_chunks(
-    store: str,
-    manifest: Manifest,
-    choice: NodeChoice,
-    origins: dict[int, Array],
-    kept: list[TrajectoryEntry],
-    runner: TaskRunner,
-) -> list[PendingGroup]:
-    """Copy the frames beyond those of `kept`, the trajectories as the level holds them."""
-    schema, entries = manifest.schema, manifest.trajectories
-    meshes = _meshes(store, manifest, choice, [entries[i].nodes_key for i in origins], kept, runner)
-    targets, copies = {}, []
-    for index, origin in origins.items():
-        entry = entries[index]
-        nodes = np.asarray(meshes[entry.nodes_key].source_nodes)
-        targets[index] = _plan(store, level_group(choice.name, index), manifest, entry, len(nodes))
-        span = max(entry.chunk, targets[index][0].chunk)
-        first = kept[index].frames // span * span if index < len(kept) else 0
-        for start in range(first, entry.frames, span):
-            frames = range(start, min(start + span, entry.frames))
-            copies.append(_Copy(index, origin, targets[index], nodes, frames, entry.cuts[0]))
+        Return a task for each trajectory, which makes its new chunks visible.
+        """
+        entries = self.manifest.trajectories
+        meshes = self._meshes([entries[index].nodes_key for index in origins], runner)
+        copies, targets, observed = [], {}, {}
+        for index, origin in origins.items():
+            entry, kept = entries[index], self.kept[index].frames if index < len(self.kept) else 0
+            nodes = np.asarray(meshes[entry.nodes_key].source_nodes)
+            targets[index] = self._arrays(index, len(nodes))
+            span = max(entry.chunk, targets[index][0].chunk)
+            for start in range(kept // span * span, entry.frames, span):
+                frames = range(start, min(start + span, entry.frames))
+                copies.append(_Copy(index, origin, targets[index], nodes, frames, entry.cuts[0]))
+            # The counts of new frames are filled in below.
+            before = arrays.read(self.store, f"{self._group(index)}/observed") if kept else [0]
+            observed[index] = np.resize(before, entry.frames)
 
-    observed = {index: np.zeros(entries[index].frames, dtype=np.int64) for index in origins}
-    for index in origins.keys() & range(len(kept)):
-        before = arrays.read(store, f"{level_group(choice.name, index)}/observed")
-        observed[index][: kept[index].frames] = before[: kept[index].frames]
-    moments: dict[str, Moments] = {}
-    results = runner.map(_copy, copies, f"Writing level {choice.name}")
-    for copy, (counts, trained) in zip(copies, results, strict=True):
-        observed[copy.index][copy.frames.start : copy.frames.stop] = counts
-        key = entries[copy.index].nodes_key
-        if trained is not None:
-            moments[key] = moments[key] + trained if key in moments else trained
-    for key in moments.keys() - {entry.nodes_key for entry in kept}:
-        mean, std = moments[key].mean_and_std()
-        meshes[key] = replace(meshes[key], node_mean=mean.T, node_std=std.T)
-    return [
-        PendingGroup(
-            store, schema, choice.name, index, entries[index], meshes[entries[index].nodes_key],
-            targets[index], observed[index], index >= len(kept),
-        )
-        for index in origins
-    ]  # fmt: skip
+        moments: dict[str, Moments] = {}
+        results = runner.map(_copy, copies, f"Writing level {self.choice.name}")
+        for copy, (counts, trained) in zip(copies, results, strict=True):
+            observed[copy.index][copy.frames] = counts
+            key = entries[copy.index].nodes_key
+            if trained is not None:
+                moments[key] = moments[key] + trained if key in moments else trained
+        for key in moments.keys() - {entry.nodes_key for entry in self.kept}:
+            mean, std = moments[key].mean_and_std()
+            meshes[key] = replace(meshes[key], node_mean=mean.T, node_std=std.T)
+        # A task must not carry the list of all trajectories to its worker.
+        publish = partial(publish_level, self.store, self.manifest.schema, self.choice.name)
+        new = {i: meshes[entries[i].nodes_key] for i in origins if i >= len(self.kept)}
+        return [
+            partial(publish, i, entries[i], targets[i], observed[i], new.get(i)) for i in origins
+        ]
 
+    def _group(self, index: int) -> str:
+        return level_group(self.choice.name, index)
 
-def _meshes(
-    store: str,
-    manifest: Manifest,
-    choice: NodeChoice,
-    node_keys: list[str],
-    kept: list[TrajectoryEntry],
-    runner: TaskRunner,
-) -> dict[str, Mesh]:
-    groups = {entry.nodes_key: level_group(choice.name, i) for i, entry in enumerate(kept)}
-    meshes = {key: read_mesh(store, groups[key]) for key in set(node_keys) if key in groups}
-    new = [key for key in dict.fromkeys(node_keys) if key not in groups]
-    build = partial(_mesh, store, manifest.schema, choice)
-    meshes |= dict(zip(new, runner.map(build, new, "Meshing"), strict=True))
-    usable = {entry.nodes_key: entry.usable for entry in manifest.trajectories}
-    lost = sum(choice.count(usable[key]) - len(meshes[key].points) for key in new)
-    if lost:
-        log.warning("Left out %d nodes that repeat another, or that no cell can reach", lost)
-    return meshes
+    def _meshes(self, keys: list[str], runner: TaskRunner) -> dict[str, Mesh]:
+        groups = {entry.nodes_key: self._group(index) for index, entry in enumerate(self.kept)}
+        meshes = {key: read_mesh(self.store, groups[key]) for key in groups.keys() & set(keys)}
+        new = [key for key in dict.fromkeys(keys) if key not in groups]
+        build = partial(_mesh, self.store, self.manifest.schema, self.choice)
+        meshes |= dict(zip(new, runner.map(build, new, "Meshing"), strict=True))
+        usable = {entry.nodes_key: entry.usable for entry in self.manifest.trajectories}
+        if lost := sum(self.choice.count(usable[key]) - len(meshes[key].points) for key in new):
+            log.warning("Left out %d nodes that repeat another, or that no cell can reach", lost)
+        return meshes
+
+    def _arrays(self, index: int, nodes: int) -> list[Array]:
+        """Describe a trajectory's state and, if there is any, its forcing."""
+        schema, dtype = self.manifest.schema, self.manifest.dtype
+        entry = self.manifest.trajectories[index]
+        frame_bytes = nodes * len(schema.variables) * np.dtype(dtype).itemsize
+        chunk = arrays.frames_a_chunk(frame_bytes, _CHUNK_BYTES, min(4 * entry.chunk, _MOST_FRAMES))
+        coordinates = " ".join(f"node_{axis}" for axis in "xyz"[: len(schema.coordinates)])
+        sizes, group = {"time": entry.frames, "node": nodes}, self._group(index)
+        plan = partial(Array.plan, self.store, attributes={**ON_NODES, "coordinates": coordinates})
+        found = [plan(f"{group}/state", {**sizes, "feature": len(schema.variables)}, dtype, chunk)]
+        if count := len(schema.forcing):
+            found.append(plan(f"{group}/forcing", {**sizes, "forcing_field": count}, dtype, chunk))
+        return found
 
 
 def _mesh(store: str, schema: Schema, choice: NodeChoice, key: str) -> Mesh:
     return mesh_source(read_source_nodes(store, key), schema, choice)
-
-
-def _plan(
-    store: str, group: str, manifest: Manifest, entry: TrajectoryEntry, nodes: int
-) -> list[Array]:
-    schema = manifest.schema
-    frame_bytes = nodes * len(schema.variables) * np.dtype(manifest.dtype).itemsize
-    chunk = arrays.frames_a_chunk(frame_bytes, _CHUNK_BYTES, min(4 * entry.chunk, _MOST_FRAMES))
-    coordinates = " ".join(f"node_{axis}" for axis in "xyz"[: len(schema.coordinates)])
-    return [
-        Array.plan(
-            store, f"{group}/{key}", {"time": entry.frames, "node": nodes, dim: len(names)},
-            manifest.dtype, chunk, {**ON_NODES, "coordinates": coordinates},
-        )
-        for key, dim, names in (
-            ("state", "feature", schema.variables), ("forcing", "forcing_field", schema.forcing)
-        )
-        if names
-    ]  # fmt: skip
 
 
 def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
@@ -154,28 +132,26 @@ def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
     return (~np.isnan(state)).sum(axis=(1, 2)), moments
 
 
-def publish(pending: PendingGroup) -> None:
-    """Write the small arrays and all metadata, as a UGRID data set."""
-    store, schema = pending.store, pending.schema
-    group, origin = level_group(pending.name, pending.index), f"source/{pending.index}"
+def publish_level(
+    store: str, schema: Schema, level: str, index: int, entry: TrajectoryEntry,
+    targets: list[Array], observed: np.ndarray, new_mesh: Mesh | None,
+) -> None:  # fmt: skip
+    """Write a trajectory's small arrays and all its metadata, as a UGRID data set."""
+    group, origin = level_group(level, index), f"source/{index}"
     write_times(store, group, arrays.read(store, f"{origin}/time"), schema)
-    arrays.write(store, f"{group}/observed", pending.observed, ("time",))
-    for target in pending.targets:
+    arrays.write(store, f"{group}/observed", observed, ("time",))
+    for target in targets:
         target.publish()
-    if pending.is_new:
-        write_mesh(store, group, pending.mesh, schema)
-        labels = {"feature": schema.variables, "forcing_field": schema.forcing}
-        for dim, names in {**labels, "static_field": schema.static}.items():
-            if names:
-                arrays.write(store, f"{group}/{dim}", names, (dim,))
-        if schema.static:
-            static = arrays.read(store, f"{origin}/static")[pending.mesh.source_nodes]
-            arrays.write(store, f"{group}/static", static, ("node", "static_field"), **ON_NODES)
+    if new_mesh:
+        write_mesh(store, group, new_mesh, schema)
+    if new_mesh and schema.static:
+        static = arrays.read(store, f"{origin}/static")[new_mesh.source_nodes]
+        arrays.write(store, f"{group}/static", static, ("node", "static_field"), **ON_NODES)
     attributes = {
         "Conventions": "CF-1.11 UGRID-1.0",
-        "trajectory": pending.entry.name,
+        "trajectory": entry.name,
         "units": dict(zip(schema.variables, schema.units, strict=True)),
-        "first_val_frame": pending.entry.cuts[0],
-        "first_test_frame": pending.entry.cuts[1],
+        "first_val_frame": entry.cuts[0],
+        "first_test_frame": entry.cuts[1],
     }
     arrays.write_group(store, group, attributes)

@@ -1,5 +1,6 @@
 """Means and spreads that stay exact for constant fields and accurate beside a large offset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class Moments:
         return cls(*result.reshape(3, *values.shape[:-1]))
 
     @classmethod
-    def join(cls, parts: list["Moments"]) -> "Moments":
+    def join(cls, parts: Sequence["Moments"]) -> "Moments":
         """Concatenate along the first axis."""
         return cls(*np.concatenate([part.packed for part in parts], axis=1))
 

@@ -4,7 +4,6 @@ The conversion's libraries are imported only when there is something to convert.
 """
 
 import logging
-import re
 from dataclasses import asdict
 
 from data_prep.assemble import splits
@@ -12,16 +11,14 @@ from data_prep.convert.tasks import TaskRunner
 from data_prep.io import urls
 from data_prep.io.errors import UserError, listing, require
 from data_prep.io.roles import Role, values_with
-from data_prep.records import Level, NodeChoice
+from data_prep.records import Level
 from data_prep.settings import DaskSettings, DataSettings
 from data_prep.sources import finding
 from data_prep.sources.changes import compare
 from data_prep.store import keys
 from data_prep.store.manifest import (
-    GROUPS,
-    MANIFEST,
-    UNFINISHED,
     Manifest,
+    check_vacant,
     choose_level,
     find_manifest,
     read_manifest,
@@ -53,57 +50,32 @@ def prepare(
     store = urls.absolute(str(data.store)).rstrip("/")
     with TaskRunner(dask or DaskSettings()) as runner:
         if find_manifest(store) is None and data.source is not None:
-            _create(store, data, min_frames, runner)
+            found = finding.find(data)
+            check_vacant(store)
+            from data_prep.convert import creating, scanning
+
+            creating.create(store, *scanning.scan(found, data, runner), data, min_frames, runner)
         manifest = read_manifest(store)
         _check_settings(store, manifest, data)
         if _needs_append(store, manifest, data, append):
+            from data_prep.convert import appending
+
             with keys.locked(store):
-                _append(store, data, runner)
+                appending.append(store, data, runner)
             manifest = read_manifest(store)
         if problem := splits.shortage([e.cuts for e in manifest.trajectories], min_frames):
             raise UserError(problem)
         choice = choose_level(data, manifest)
         if choice.name not in manifest.levels:
+            from data_prep.convert import creating
+
             with keys.locked(store):
-                _add_level(store, choice, runner)
+                # Another process may have added it meanwhile.
+                if choice.name not in (manifest := read_manifest(store)).levels:
+                    log.info("Adding the level %s to %s", choice.name, store)
+                    creating.add_level(store, manifest, choice, runner)
         log.debug("Opening the store")
         return open_level(store, choice.name)
-
-
-def check_vacant(store: str) -> None:
-    found = {name for name in keys.contents(store) if not re.search(r"\.(lock|partial)$", name)}
-    ours = found <= {UNFINISHED, MANIFEST, "zarr.json", *GROUPS} and found & {UNFINISHED, MANIFEST}
-    require(
-        not found or ours,
-        f"data.store={store} exists, but is not a store. Choose another path, or delete it.",
-    )
-
-
-def _create(store: str, data: DataSettings, min_frames: int, runner: TaskRunner) -> None:
-    found = finding.find(data)
-    check_vacant(store)
-    from data_prep.convert import creating, scanning
-
-    creating.create(store, *scanning.scan(found, data, runner), data, min_frames, runner)
-
-
-def _append(store: str, data: DataSettings, runner: TaskRunner) -> None:
-    from data_prep.convert import appending, scanning
-
-    manifest, found = read_manifest(store), finding.find(data)
-    if changes := compare(manifest.files, found):
-        appending.append(
-            store, manifest, *scanning.scan(found, data, runner), changes, data, runner
-        )
-
-
-def _add_level(store: str, choice: NodeChoice, runner: TaskRunner) -> None:
-    from data_prep.convert import creating
-
-    manifest = read_manifest(store)
-    if choice.name not in manifest.levels:
-        log.info("Adding the level %s to %s", choice.name, store)
-        creating.add_level(store, manifest, choice, runner)
 
 
 def _check_settings(store: str, manifest: Manifest, data: DataSettings) -> None:

@@ -10,19 +10,19 @@ from data_prep.records import Schema, Statistics, day_of_year
 
 
 def fit(
-    times: list[np.ndarray],
-    frames: Moments,
-    timeless: Moments,
+    training: list[tuple[np.ndarray, Moments, Moments]],
     points: np.ndarray,
     schema: Schema,
     daily: list[str],
 ) -> Statistics:
-    """Pool the training trajectories' moments: of each frame's columns, and of the static inputs.
+    """Pool each training trajectory's times, moments by frame, and moments of its static inputs.
 
-    `times` are each trajectory's training times, and `points` their source nodes, in the plane.
+    `points` are their source nodes, in the plane.
     """
+    times, by_frame, timeless = zip(*training, strict=True)
+    frames = Moments.join(by_frame)
     mean, std = frames.pooled().mean_and_std()
-    static = timeless.pooled().mean_and_std()
+    static = Moments.join(timeless).pooled().mean_and_std()
     names = [*schema.variables, *schema.forcing, *schema.static]
     empty = [n for n, value in zip(names, [*mean, *static[0]], strict=True) if np.isnan(value)]
     require(

@@ -100,24 +100,16 @@ def format_time(time: float, calendar: str | None) -> str:
     return text.removesuffix(".000000").removesuffix(" 00:00:00")
 
 
-def day_of_year(times: np.ndarray, calendar: str | None) -> np.ndarray:
+def day_of_year(times: np.ndarray, calendar: Any) -> np.ndarray:
     """Return each time's calendar day, from 0 to 364; 29 February counts as the 28th."""
-    require(calendar is not None, "Calendar days need dated data.")
-    days = np.floor(np.asarray(times, dtype=np.float64) + 1e-9).astype(np.int64)
-    if calendar in GREGORIAN:
-        dates = days.astype("datetime64[D]")
-        years = dates.astype("datetime64[Y]")
-        day = (dates - years).astype(np.int64)
-        next_year = (years + np.timedelta64(1, "Y")).astype("datetime64[D]")
-        leap = (next_year - years).astype(np.int64) == 366
-    elif calendar == "julian":
-        cycle = (days + 365) % 1461  # from 1969-01-01, so that the leap year comes last
-        leap = cycle >= 3 * 365
-        day = np.where(leap, cycle - 3 * 365, cycle % 365)
-    else:
-        day = days % int(YEAR[str(calendar)])
-        leap = np.full(day.shape, calendar == "all_leap")
-    return day - (leap & (day >= 59))
+    import cftime
+
+    days, index = np.unique(np.floor(np.asarray(times, np.float64) + 1e-9), return_inverse=True)
+    found = [
+        date.dayofyr - 1 - (date.dayofyr > 59 and cftime.is_leap_year(date.year, calendar))
+        for date in cftime.num2date(days, EPOCH, calendar)
+    ]
+    return np.array(found, np.int64)[index]
 
 
 def _canonical(calendar: str) -> str:

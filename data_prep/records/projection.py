@@ -48,7 +48,7 @@ def unproject(points: np.ndarray, projection: str | None) -> np.ndarray:
     if projection is None:
         return points
     lon, lat = _transform(projection)(*points.T, inverse=True)
-    return np.column_stack([lon % 360 if "+lon_wrap" in projection else lon, lat])
+    return np.column_stack([lon % 360 if "+lon_wrap" in projection else lon, lat]).round(9)
 
 
 def _transform(projection: str) -> Any:

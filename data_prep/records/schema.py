@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.records import calendars, projection
+from data_prep.records.domain import Axis, Domain, Kind
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,15 @@ class Schema:
     def unproject(self, points: np.ndarray) -> np.ndarray:
         """Return the data's own coordinates, longitudes in the range that the source uses."""
         return projection.unproject(points, self.projection)
+
+    def domain(
+        self,
+        coordinates: np.ndarray,
+        cells: np.ndarray | None = None,
+        labels: tuple[str, ...] | None = None,
+    ) -> Domain:
+        """Return stations or a mesh at points (node, dim) in the data's own coordinates."""
+        named = zip(self.coordinates, coordinates.T, self.coordinate_units, strict=True)
+        axes = tuple(Axis(name, ("node",), values, units) for name, values, units in named)
+        kind: Kind = "stations" if cells is None else "mesh"
+        return Domain(kind, ("node",), axes, self.projection is not None, cells, labels)

@@ -5,11 +5,6 @@ from data_prep.store.reading import open_level, read_source_nodes
 from data_prep.store.summary import describe, summarise
 
 __all__ = [
-    "choose_level",
-    "describe",
-    "find_manifest",
-    "open_level",
-    "read_manifest",
-    "read_source_nodes",
+    "choose_level", "describe", "find_manifest", "open_level", "read_manifest", "read_source_nodes",
     "summarise",
-]
+]  # fmt: skip

@@ -1,6 +1,6 @@
 """Plain files inside a store. Whatever goes wrong with them names the store."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from data_prep.io import files
 from data_prep.io.lock import exclusive
@@ -12,11 +12,9 @@ def is_local(store: str) -> bool:
 
 
 def read(store: str, key: str) -> bytes | None:
-    with reaching(store):
-        try:
-            return files.read(f"{store}/{key}")
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+    with reaching(store), suppress(FileNotFoundError, NotADirectoryError):
+        return files.read(f"{store}/{key}")
+    return None
 
 
 def write(store: str, key: str, content: bytes) -> None:

@@ -1,11 +1,12 @@
 """The manifest: a store holds exactly what it lists, and it is always written last."""
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from data_prep.assemble.splits import Cuts
-from data_prep.io.errors import UserError
+from data_prep.io.errors import UserError, require
 from data_prep.io.formats import from_tree, require_known_format, to_tree
 from data_prep.io.roles import Role, upgrade_section
 from data_prep.records import DEFAULT_NODES, NodeChoice, Schema, Statistics
@@ -103,3 +104,12 @@ def choose_level(data: DataSettings, manifest: Manifest) -> NodeChoice:
     if all(choice.count(entry.usable) == entry.usable for entry in manifest.trajectories):
         return NodeChoice(1.0)
     return choice
+
+
+def check_vacant(store: str) -> None:
+    found = {name for name in keys.contents(store) if not re.search(r"\.(lock|partial)$", name)}
+    ours = found <= {UNFINISHED, MANIFEST, "zarr.json", *GROUPS} and found & {UNFINISHED, MANIFEST}
+    require(
+        not found or ours,
+        f"data.store={store} exists, but is not a store. Choose another path, or delete it.",
+    )

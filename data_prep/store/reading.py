@@ -12,10 +12,10 @@ from data_prep.assemble import splits
 from data_prep.io.errors import require
 from data_prep.io.formats import digest
 from data_prep.io.urls import absolute
-from data_prep.records import Axis, Domain, Frames, Level, Mesh, SourceNodes, Trajectory
+from data_prep.records import Axis, Domain, Level, Mesh, SourceNodes, Trajectory
 from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
-from data_prep.store.manifest import Manifest, read_manifest
+from data_prep.store.manifest import read_manifest
 
 CACHE_BYTES = 512_000_000
 
@@ -34,8 +34,9 @@ class ChunkCache(LRUCache[tuple[str, int], np.ndarray]):
 class StoredFrames:
     """An array (frame, node, feature) in a store."""
 
-    def __init__(self, array: Array, frames: int, cache: ChunkCache) -> None:
-        self._array, self._cache = array, cache
+    def __init__(self, store: str, frames: int, cache: ChunkCache, path: str) -> None:
+        self._array = array = Array.open(store, path)
+        self._cache = cache
         self.shape = (frames, *array.shape[1:])
         self.dtype = np.dtype(array.metadata["data_type"])
 
@@ -69,12 +70,28 @@ def open_level(store: str, name: str) -> Level:
     )
     entries = manifest.trajectories
     first = {entry.nodes_key: index for index, entry in reversed(list(enumerate(entries)))}
-    cache = ChunkCache()
+    schema, cache = manifest.schema, ChunkCache()
+
+    def read(index: int) -> Trajectory:
+        entry, group = entries[index], level_group(name, index)
+        mesh, count = meshes[entry.nodes_key], entry.frames
+        nothing = np.empty((count, len(mesh.points), 0), manifest.dtype)
+        stored = partial(StoredFrames, store, count, cache)
+        return Trajectory(
+            name=entry.name,
+            mesh=mesh,
+            times=arrays.read(store, f"{group}/time")[:count],
+            splits=splits.ranges(entry.cuts),
+            static=arrays.read(store, f"{group}/static") if schema.static else nothing[0],
+            values=stored(f"{group}/state"),
+            forcing=stored(f"{group}/forcing") if schema.forcing else nothing,
+            observed=arrays.read(store, f"{group}/observed")[:count],
+        )
+
     # On object storage, the time goes into waiting for many small reads.
     with ThreadPoolExecutor(1 if keys.is_local(store) else 16) as pool:
         groups = [level_group(name, index) for index in first.values()]
         meshes = dict(zip(first, pool.map(partial(read_mesh, store), groups), strict=True))
-        read = partial(_trajectory, store, manifest, name, meshes, cache)
         trajectories = list(pool.map(read, range(len(entries))))
     mesh = trajectories[0].mesh
     fingerprint = digest(manifest.identity, name, mesh.points, mesh.cells, mesh.fixed)
@@ -101,32 +118,3 @@ def read_source_nodes(store: str, key: str) -> SourceNodes:
     labels = saved["labels"] and tuple(saved["labels"])
     domain = Domain(saved["kind"], tuple(saved["dims"]), axes, saved["geographic"], cells, labels)
     return SourceNodes(domain, *(arrays.read(store, f"{path}/{x}") for x in ("usable", "fixed")))
-
-
-def _trajectory(
-    store: str,
-    manifest: Manifest,
-    name: str,
-    meshes: dict[str, Mesh],
-    cache: ChunkCache,
-    index: int,
-) -> Trajectory:
-    entry, schema, group = manifest.trajectories[index], manifest.schema, level_group(name, index)
-    mesh = meshes[entry.nodes_key]
-
-    def frames(key: str, columns: tuple[str, ...]) -> Frames:
-        if not columns:
-            return np.empty((entry.frames, len(mesh.points), 0), manifest.dtype)
-        return StoredFrames(Array.open(store, f"{group}/{key}"), entry.frames, cache)
-
-    static = np.empty((len(mesh.points), 0))
-    return Trajectory(
-        name=entry.name,
-        mesh=mesh,
-        times=arrays.read(store, f"{group}/time")[: entry.frames],
-        splits=splits.ranges(entry.cuts),
-        static=arrays.read(store, f"{group}/static") if schema.static else static,
-        values=frames("state", schema.variables),
-        forcing=frames("forcing", schema.forcing),
-        observed=arrays.read(store, f"{group}/observed")[: entry.frames],
-    )

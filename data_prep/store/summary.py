@@ -1,5 +1,6 @@
-"""Say what a store holds."""
+"""Verify a store, and say what it holds."""
 
+import logging
 from dataclasses import asdict
 
 import numpy as np
@@ -8,10 +9,12 @@ from data_prep.assemble import splits
 from data_prep.io.urls import absolute
 from data_prep.records import SPLITS, Level, Schema, simplices
 from data_prep.settings import DataSettings
-from data_prep.store import arrays
+from data_prep.store import arrays, keys
+from data_prep.store.arrays import Array
 from data_prep.store.manifest import Manifest, read_manifest
 from data_prep.store.reading import level_group, open_level, read_source_nodes
-from data_prep.store.verifying import verify
+
+log = logging.getLogger(__name__)
 
 _GAP = 1.5
 """A step of this many usual steps is a gap; months, which differ by a tenth, are not."""
@@ -143,23 +146,40 @@ def _variables(store: str, manifest: Manifest) -> list[str]:
 
 
 def _levels(levels: list[Level]) -> list[str]:
-    rows = [("Level", "Nodes", "Cells", "Fixed", "Least angle (min / median)", "xarray group")]
+    rows: list[tuple[str, ...]] = [
+        ("Level", "Nodes", "Cells", "Fixed", "Least angle (min / median)", "xarray group")
+    ]
     for level in levels:
         meshes = list(dict.fromkeys(own.mesh for own in level.trajectories))
         measured = meshes[:_MESHES_MEASURED]
         angles = np.concatenate([simplices.face_angles(m.points, m.cells).min(1) for m in measured])
-        rows.append(
-            (
-                level.name,
-                _span([len(mesh.points) for mesh in meshes]),
-                _span([len(mesh.cells) for mesh in meshes]),
-                _span([int(mesh.fixed.any(axis=1).sum()) for mesh in meshes]),
-                f"{angles.min():.1f} / {np.median(angles):.1f} degrees",
-                level_group(level.name, 0),
-            )
-        )
+        counts = ([len(m.points), len(m.cells), m.fixed.any(axis=1).sum()] for m in meshes)
+        least = f"{angles.min():.1f} / {np.median(angles):.1f} degrees"
+        spans = map(_span, zip(*counts, strict=True))
+        rows.append((level.name, *spans, least, level_group(level.name, 0)))
     return _table(list(rows))
 
 
-def _span(counts: list[int]) -> str:
+def _span(counts: tuple[int, ...]) -> str:
     return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+
+
+def verify(store: str, manifest: Manifest) -> int:
+    """Return the number of chunks. A lost or corrupt one raises."""
+    indices = range(len(manifest.trajectories))
+    groups = [f"sites/{key}" for key in {entry.nodes_key for entry in manifest.trajectories}]
+    groups += [f"source/{index}" for index in indices]
+    groups += [level_group(name, index) for name in manifest.levels for index in indices]
+    paths = [f"source/{index}/{key}" for index in indices for key in ("values", "time")]
+    for group in groups:
+        arrays.read_json(store, group)
+        names = [name for name in keys.contents(store, group) if not name.startswith(".")]
+        paths += [f"{group}/{name}" for name in names if name != "zarr.json"]
+    count = 0
+    for path in dict.fromkeys(paths):
+        array = Array.open(store, path)
+        for start in range(0, array.shape[0], array.chunk) if array.shape else [None]:
+            array.read(... if start is None else slice(start, start + array.chunk))
+            count += 1
+            log.debug("Verified %d chunks, up to %s", count, path)
+    return count

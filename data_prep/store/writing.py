@@ -37,7 +37,7 @@ def write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
     )
     dims = ugrid.cell_dimension(dim), "vertex"
     arrays.write(store, f"{group}/cells", mesh.cells, dims, **ugrid.cells_attributes(dim))
-    coordinates = np.round(schema.unproject(mesh.points), 9) if schema.projection else mesh.points
+    coordinates = schema.unproject(mesh.points)
     for axis, name in enumerate(names):
         attributes = {"long_name": schema.coordinates[axis], "units": schema.coordinate_units[axis]}
         if schema.projection:
@@ -47,3 +47,7 @@ def write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
     arrays.write(store, f"{group}/source_node", mesh.source_nodes, ("node",), **ON_NODES)
     for key in ("fixed", "node_mean", "node_std"):
         arrays.write(store, f"{group}/{key}", getattr(mesh, key), ("node", "feature"), **ON_NODES)
+    labels = {"feature": schema.variables, "forcing_field": schema.forcing}
+    for key, own in {**labels, "static_field": schema.static}.items():
+        if own:
+            arrays.write(store, f"{group}/{key}", own, (key,))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from data_prep.io.errors import require, suggestion
 from data_prep.io.file_kinds import reader_of
-from fen_dist.cli.presets import presets
 from fen_dist.config.checking import check
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Given
@@ -40,3 +39,16 @@ def _locate(name: str) -> str:
         f"The presets are: {', '.join(presets())}.",
     )
     return name
+
+
+def presets() -> dict[str, Path]:
+    """Each preset's file, by name. A wheel holds them in the package, a checkout beside it."""
+    package = Path(__file__).resolve().parents[1]
+    folders = (package / "configs", package.parent / "configs")
+    folder = next(folder for folder in folders if folder.is_dir())
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def summary(preset: Path) -> str:
+    """The comment on its first line."""
+    return preset.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")

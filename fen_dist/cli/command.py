@@ -9,7 +9,7 @@ from contextlib import suppress
 from data_prep.io.errors import UserError
 from fen_dist.cli.help import help_text
 from fen_dist.reporting.console import printing_the_log
-from fen_dist.training.events import TrainingFailed, TrainingInterrupted
+from fen_dist.training.failures import TrainingFailed, TrainingInterrupted
 
 
 def run_command(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, get_args, get_origin
 
-from fen_dist.cli.presets import presets, summary
+from fen_dist.cli.arguments import presets, summary
 from fen_dist.config.keys import keys, sections
 
 

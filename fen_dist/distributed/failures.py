@@ -12,7 +12,7 @@ from ray.train import UserCallback
 from data_prep.io.errors import UserError
 from fen_dist.ranks import PeerLost
 from fen_dist.training.checkpoints import Checkpoints
-from fen_dist.training.events import TrainingFailed, TrainingInterrupted
+from fen_dist.training.failures import TrainingFailed, TrainingInterrupted
 
 MOST_FRUITLESS_RESTARTS = 5
 

@@ -29,7 +29,8 @@ from fen_dist.runs.execute import execute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
 from fen_dist.runs.signals import stop_requests
 from fen_dist.training.checkpoints import Checkpoints
-from fen_dist.training.events import Callback, TrainingFailed
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingFailed
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from fen_dist.runs.signals import stop_requests
 from fen_dist.sweeps.space import extremes
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.trial_queue import TrialQueue, asha_result
-from fen_dist.training.events import TrainingInterrupted
+from fen_dist.training.failures import TrainingInterrupted
 
 log = logging.getLogger(__name__)
 

@@ -23,13 +23,8 @@ from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.training import train_trial
 from fen_dist.sweeps.trial import Status
 from fen_dist.sweeps.trial_queue import NOT_COMPARED, asha_result
-from fen_dist.training.events import (
-    Callback,
-    StepEvent,
-    TrainingDiverged,
-    TrainingFailed,
-    TrainingInterrupted,
-)
+from fen_dist.training.events import Callback, StepEvent
+from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
 from fen_dist.training.state import Progress
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ from ray.train.v2._internal.execution.callback import ControllerCallback
 
 from fen_dist.distributed.capacity import Capacity, Workers
 from fen_dist.distributed.relay import SECONDS_BETWEEN_EXCHANGES, deliver
-from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingFailed, TrainingInterrupted
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """A model's scores beside the references': what `metrics.json` and `evaluation.json` hold."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from data_prep.records import Level
@@ -22,11 +22,10 @@ def final_metrics(
     horizon: int,
     loader: Loader,
     ranks: Ranks,
-    splits: Sequence[str] = ("val", "test"),
 ) -> dict[str, Any]:
     """Score the model and the references on every window of each split. Every rank must call it."""
     forecasters = with_references(model, Windows.of_split(level, "train", horizon), loader)
-    windows = {split: Windows.of_split(level, split, horizon) for split in splits}
+    windows = {split: Windows.of_split(level, split, horizon) for split in ("val", "test")}
     return {k: summarise(score(forecasters, x, loader, ranks), x) for k, x in windows.items()}
 
 

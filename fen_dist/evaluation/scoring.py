@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from fen_dist.batch import Forecast, Inputs
-from fen_dist.evaluation.divergence import attempt
 from fen_dist.evaluation.errors import ErrorSums
 from fen_dist.evaluation.references import Persistence
 from fen_dist.ranks import Ranks
+from fen_dist.solver.integrate import SolverFailure
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
+GROWTH = 1000.0
+"""No value may exceed this many times the largest in the frames that the forecast began from, or
+this many standard deviations if that is more."""
 ForecastFunction = Callable[[Inputs], Forecast]
 
 
@@ -74,3 +77,16 @@ def _forecast_all(
     alone = [_forecast_all(forecaster, loader.inputs([x]), [x], loader) for x in examples]
     values, counts = zip(*alone, strict=True)
     return torch.cat(values, dim=-1), np.sum(counts, axis=0)
+
+
+def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
+    """Return the forecast, or None if any of its windows diverged."""
+    try:
+        forecast = forecaster(inputs)
+    except SolverFailure:
+        return None
+    windows = (x.abs().split(list(inputs.sizes), -1) for x in (inputs.frames, forecast.values))
+    for before, after in zip(*windows, strict=True):
+        if not after.max() <= GROWTH * before.max().clamp(min=1):
+            return None
+    return forecast

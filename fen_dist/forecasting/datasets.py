@@ -1,12 +1,13 @@
 """Forecasts and learned dynamics as CF data sets, in the data's own names, units and calendar."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from data_prep.io.errors import require
 from data_prep.records import (
-    Axis,
     Domain,
     Mesh,
     Schema,
@@ -19,26 +20,6 @@ from fen_dist.forecasting.dynamics import Dynamics
 SOURCE = "fen_dist"
 TOPOLOGY, CELLS, STATION = "mesh_topology", "mesh_cells", "station"
 REFERENCE_TIME, PERIOD = "forecast_reference_time", "forecast_period"
-
-
-def domain_of(
-    coordinates: np.ndarray,
-    schema: Schema,
-    cells: np.ndarray | None = None,
-    labels: tuple[str, ...] | None = None,
-) -> Domain:
-    """Points (node, space) in the data's own coordinates."""
-    named = zip(schema.coordinates, coordinates.T, schema.coordinate_units, strict=True)
-    axes = tuple(Axis(name, ("node",), values, units) for name, values, units in named)
-    geographic = schema.projection is not None
-    return Domain(
-        "stations" if cells is None else "mesh", ("node",), axes, geographic, cells, labels
-    )
-
-
-def mesh_domain(mesh: Mesh, schema: Schema) -> Domain:
-    coordinates = schema.unproject(mesh.points).round(9) if schema.projection else mesh.points
-    return domain_of(coordinates, schema, mesh.cells)
 
 
 def forecast_dataset(
@@ -59,7 +40,9 @@ def forecast_dataset(
 
 
 def dynamics_dataset(dynamics: Dynamics, schema: Schema, mesh: Mesh, time: float) -> xr.Dataset:
-    dataset, on_mesh = _located(mesh_domain(mesh, schema), time, schema)
+    dataset, on_mesh = _located(
+        schema.domain(schema.unproject(mesh.points), mesh.cells), time, schema
+    )
     dataset.coords.update({"feature": list(schema.variables), "term": list(dynamics.rates)})
     dataset.coords["rate_units"] = "feature", dynamics.rate_units
     rates = np.stack([rate.T for rate in dynamics.rates.values()])
@@ -111,3 +94,23 @@ def _time_variable(dims: tuple[str, ...], times: np.ndarray, kind: str, schema: 
 
 def _attributes(**attributes: str | None) -> dict[str, str]:
     return {key: value for key, value in attributes.items() if value}
+
+
+def given_places(places: Any, schema: Schema) -> Domain:
+    """Points (point, space) in the data's own coordinates, or a CSV file of them."""
+    labels = None
+    if isinstance(places, str | PathLike):
+        from data_prep.convert.raw import read_points
+
+        places, labels = read_points(str(places), schema)
+    space = len(schema.coordinates)
+    try:
+        points = np.array(places, np.float64, ndmin=2)
+    except (TypeError, ValueError):
+        points = np.empty(0)
+    points = points.reshape(-1, 1) if space == 1 else points
+    require(
+        points.size and points.shape[1:] == (space,) and np.isfinite(points).all(),
+        f"Each place in forecast.at needs {space} number(s): {', '.join(schema.coordinates)}.",
+    )
+    return schema.domain(points, labels=labels)

@@ -15,13 +15,12 @@ from data_prep.io.errors import UserError, require
 from data_prep.meshing import Interpolation
 from data_prep.records import Domain, Level, Schema
 from data_prep.settings import check_nodes
-from fen_dist.evaluation.divergence import attempt
+from fen_dist.evaluation.scoring import attempt
 from fen_dist.forecasting import times as clock
-from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset
+from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset, given_places
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.forecasting.exports import export
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.forecasting.places import given_places
 from fen_dist.forecasting.settings import check_span
 from fen_dist.forecasting.start import ForecastStart, choose_trajectory
 from fen_dist.models.base import Model

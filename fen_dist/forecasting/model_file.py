@@ -71,12 +71,7 @@ class SavedModel:
 
     def loader(self) -> Loader:
         """Builds inputs for the model, on its device."""
-        return Loader(
-            self.scaling,
-            self.model.context,
-            prescribed=self.model.settings.prescribed,
-            device=next(self.model.parameters()).device,
-        )
+        return Loader.of(self.model, self.scaling)
 
     @classmethod
     def load(cls, url: str, terms: Collection[str] = ()) -> Self:

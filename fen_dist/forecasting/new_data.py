@@ -11,7 +11,6 @@ from data_prep.convert.raw import SourceTrajectory, find_nodes
 from data_prep.io.errors import require
 from data_prep.meshing import Interpolation, mesh_source, source_nodes
 from data_prep.records import DEFAULT_NODES, Frames, Mesh, NodeChoice, SourceNodes, Trajectory
-from fen_dist.forecasting.datasets import mesh_domain
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.forecasting.start import ForecastStart, start_frame
 from fen_dist.windows.fill import LOOKBACK
@@ -89,7 +88,7 @@ def start_in_raw(
 
 def _own_nodes(saved: SavedModel, raw: SourceTrajectory) -> np.ndarray | None:
     """Each of the model's nodes among the data's, if they are there. Stations may come and go."""
-    nodes = find_nodes(mesh_domain(saved.mesh, saved.schema), raw.domain)
+    nodes = find_nodes(saved.schema.domain(saved.schema.unproject(saved.mesh.points)), raw.domain)
     needed = min(len(nodes), raw.domain.size) / 2 if raw.domain.kind == "stations" else len(nodes)
     return nodes if np.count_nonzero(nodes >= 0) >= needed else None
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from data_prep.io.errors import UserError, listing, require
 from data_prep.records import Domain, Frames, Level, Schema, Trajectory
-from fen_dist.forecasting.datasets import domain_of
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.forecasting.times import SAME_TIME, find_frame
 
@@ -50,7 +49,7 @@ class ForecastStart:
         for number, axis in enumerate(source.axes):
             coordinates[~absent, number] = source.spread(axis, axis.values)[index]
         labels = source.labels and tuple(source.labels[n] if n >= 0 else "" for n in nodes)
-        return domain_of(coordinates, schema, mesh.cells, labels)
+        return schema.domain(coordinates, mesh.cells, labels)
 
     @property
     def time(self) -> float:

@@ -45,6 +45,10 @@ class Model(nn.Module):
         raise NotImplementedError
 
     @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
     def context(self) -> int:
         """The number of frames that it reads, the start frame included."""
         return self.settings.context

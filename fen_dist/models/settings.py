@@ -50,15 +50,8 @@ _OF_SOME_MODELS = sorted(
 
 # Each is defined under this name in `fen_dist.models.fen.terms`.
 TERMS = (
-    "free_form",
-    "transport",
-    "source",
-    "advection",
-    "diffusion",
-    "relaxation",
-    "trend",
-    "flux",
-)
+    "free_form", "transport", "source", "advection", "diffusion", "relaxation", "trend", "flux",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

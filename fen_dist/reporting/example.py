@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from data_prep.records import Mesh, Schema
-from fen_dist.evaluation.divergence import attempt
+from fen_dist.evaluation.scoring import attempt
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.models.base import Model
 from fen_dist.windows.loader import Loader

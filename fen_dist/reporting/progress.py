@@ -36,13 +36,9 @@ class ProgressLines(Callback):
             if record[key]
         ]
         log.info(
-            "Epoch %d  loss %s  val MAE %.4g  %.0f evaluations  %.1f s  %s",
-            record["epoch"],
-            number(record["train_loss"]),
-            record["val_mae"],
-            record["nfe"],
-            record["seconds"],
-            ", ".join(notes),
+            f"Epoch {record['epoch']}  loss {number(record['train_loss'])}  "
+            f"val MAE {record['val_mae']:.4g}  {record['nfe']:.0f} evaluations  "
+            f"{record['seconds']:.1f} s  {', '.join(notes)}"
         )
 
 

@@ -22,8 +22,7 @@ def run_page(
     settings: str,
 ) -> str:
     """`metrics` or `evaluation` may be missing, but not both."""
-    known = evaluation or metrics
-    assert known
+    known = evaluation or metrics or {}
     name, units = known["model"], example.schema.units
     split = evaluation["split"] if evaluation else "test"
     own = evaluation["forecast"] if evaluation else known["test"]

@@ -74,17 +74,11 @@ def comparison_tables(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> list
         rows = []
         for label, runs in results.items():
             seeds = [run[index] for run in runs]
-            rows.append(
-                [
-                    label,
-                    str(len(seeds)),
-                    f"{groups[label][0]['parameters']:,}",
-                    _spread([x["mae"] for x in seeds], ".4g"),
-                    _spread([x["mae"] / (x["persistence_mae"] or np.nan) for x in seeds], ".3f"),
-                    f"{np.mean([x['nfe'] for x in seeds]):.0f}",
-                    str(sum(x["diverged"] for x in seeds)),
-                ]
-            )
+            errors = _spread([x["mae"] for x in seeds], ".4g")
+            ratios = _spread([x["mae"] / (x["persistence_mae"] or np.nan) for x in seeds], ".3f")
+            nfe, diverged = np.mean([x["nfe"] for x in seeds]), sum(x["diverged"] for x in seeds)
+            size = f"{groups[label][0]['parameters']:,}"
+            rows.append([label, str(len(seeds)), size, errors, ratios, f"{nfe:.0f}", str(diverged)])
         for label, x in list(by_forecaster("", first).items())[1:]:
             ratio = x["mae"] / (first["persistence_mae"] or np.nan)
             rows.append([label, "", "", number(x["mae"]), f"{ratio:.3f}", "", ""])

@@ -36,13 +36,7 @@ def set_up_training(
     model, scaling = new_model(settings, level)
     return Training(
         model=model.to(ranks.device),
-        loader=Loader(
-            scaling,
-            model.context,
-            prescribed=model.settings.prescribed,
-            device=ranks.device,
-            pin_memory=settings.train.pin_memory,
-        ),
+        loader=Loader.of(model, scaling, pin_memory=settings.train.pin_memory),
         train=Windows.of_split(level, "train", settings.train.horizon),
         val=val or Windows.of_split(level, "val", settings.train.horizon),
         settings=settings.train,
@@ -57,14 +51,8 @@ def save_model(plan: Plan, training: Training) -> None:
     """Write the weights that `training.model` has now to the run's model file."""
     windows = training.train
     first = windows.level.trajectories[windows.starts[0, 0]]
-    saved = SavedModel(
-        training.model,
-        training.loader.scaling,
-        windows.level.schema,
-        first.mesh,
-        first.static,
-        windows.horizon,
-    )
+    model, scaling, schema = training.model, training.loader.scaling, windows.level.schema
+    saved = SavedModel(model, scaling, schema, first.mesh, first.static, windows.horizon)
     saved.save(plan.folder / FILE_NAME)
 
 

@@ -29,13 +29,9 @@ def load_parent(settings: Settings) -> SavedModel | None:
 
 
 def _fitted_scaling(settings: Settings, level: Level) -> Scaling:
-    standard = settings.train.units == "standard"
-    return Scaling.fit(
-        level.statistics,
-        level.schema.calendar,
-        scale_time=standard,
-        scale_coordinates=standard or settings.train.scale_coordinates,
-    )
+    standard, calendar = settings.train.units == "standard", level.schema.calendar
+    lengths = standard or settings.train.scale_coordinates
+    return Scaling.fit(level.statistics, calendar, scale_time=standard, scale_coordinates=lengths)
 
 
 def resolve_model(

@@ -78,7 +78,8 @@ class RunFolder:
         files.write(self / name, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
     def history(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in files.read(self / "history.jsonl").splitlines()]
+        text = files.read(self / "history.jsonl") if self.has("history.jsonl") else b""
+        return [json.loads(line) for line in text.splitlines()]
 
 
 def read_settings_file(url: str) -> Tree:

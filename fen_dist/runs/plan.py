@@ -136,14 +136,10 @@ def _check_against_data(settings: Settings, level: Level) -> None:
 
 def _announce(settings: ResolvedSettings, windows: dict[str, Windows]) -> None:
     train, solver = settings.train, settings.solver
+    counts = ", ".join(f"{len(x):,} {split}" for split, x in windows.items())
     log.info(
-        "%s on %s in %s: %s windows of %d steps, %d in a batch.",
-        settings.model.name,
-        train.device,
-        train.precision,
-        ", ".join(f"{len(x):,} {split}" for split, x in windows.items()),
-        train.horizon,
-        train.batch_size,
+        f"{settings.model.name} on {train.device} in {train.precision}: {counts} windows of "
+        f"{train.horizon} steps, {train.batch_size} in a batch."
     )
     for split, x in windows.items():
         if x.skipped:
@@ -151,7 +147,6 @@ def _announce(settings: ResolvedSettings, windows: dict[str, Windows]) -> None:
     floor = TOLERANCE_FLOOR[train.precision]
     if solver.method in ADAPTIVE and min(solver.rtol, solver.atol) < floor:
         log.info(
-            "%s cannot resolve tolerances below %g, so training uses that; scores use fp32.",
-            train.precision,
-            floor,
+            f"{train.precision} cannot resolve tolerances below {floor:g}, so training uses that; "
+            "scores use fp32."
         )

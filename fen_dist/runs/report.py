@@ -31,7 +31,7 @@ def write_report(folder: RunFolder, terms: list[str]) -> None:
     settings, data = folder.settings(), folder.read_json("data.json")
     saved = SavedModel.load(folder.url, terms)
     level = open_level(str(settings.data.store), data["level"])
-    evaluation = _if_there(folder, EVALUATION)
+    evaluation = folder.read_json(EVALUATION) if folder.has(EVALUATION) else None
     current = {"model_sha256": model_checksum(folder), "data": level.fingerprint, "split": "test"}
     if evaluation and any(evaluation[key] != value for key, value in current.items()):
         evaluation = None
@@ -45,16 +45,7 @@ def write_page(
     folder: RunFolder, example: ExampleForecast, evaluation: dict[str, Any] | None
 ) -> None:
     log.info("Drawing the report.")
-    page = run_page(
-        title=folder.name,
-        example=example,
-        history=folder.history() if folder.has("history.jsonl") else [],
-        metrics=_if_there(folder, "metrics.json"),
-        evaluation=evaluation,
-        settings=files.read(folder / "config.yaml").decode(),
-    )
+    metrics = folder.read_json("metrics.json") if folder.has("metrics.json") else None
+    settings = files.read(folder / "config.yaml").decode()
+    page = run_page(folder.name, example, folder.history(), metrics, evaluation, settings)
     files.write(page_url(folder), page)
-
-
-def _if_there(folder: RunFolder, name: str) -> Any:
-    return folder.read_json(name) if folder.has(name) else None

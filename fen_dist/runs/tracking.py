@@ -10,7 +10,7 @@ from pathlib import Path
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.wandb_log import WandbLog
 from fen_dist.runs.plan import Plan
-from fen_dist.training.events import TrainingInterrupted
+from fen_dist.training.failures import TrainingInterrupted
 from fen_dist.training.loop import Training
 
 log = logging.getLogger(__name__)
@@ -51,13 +51,8 @@ def _open(tracker: WandbLog, plan: Plan) -> None:
     if "://" in folder.url:
         local = Path.home() / "fen_dist"
         log.info("W&B needs a local folder, so its files go to %s/wandb.", local)
-    tracker.open(
-        replace(settings, name=settings.name or folder.name),
-        folder.read_json("wandb.json")["id"],
-        local,
-        {
-            k: x
-            for k, x in asdict(plan.settings).items()
-            if k not in ("tune", "evaluate", "forecast")
-        },
-    )
+    config = {
+        k: x for k, x in asdict(plan.settings).items() if k not in ("tune", "evaluate", "forecast")
+    }
+    named = replace(settings, name=settings.name or folder.name)
+    tracker.open(named, folder.read_json("wandb.json")["id"], local, config)

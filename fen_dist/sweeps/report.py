@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from fen_dist.config.yaml_files import to_yaml
 from fen_dist.reporting.canvas import figure, png
 from fen_dist.reporting.page import Listing, Picture, Section, Table, render_page
+from fen_dist.reporting.scores import closing_table
 from fen_dist.sweeps.ranking import TOLERANCE, Ranking
 from fen_dist.sweeps.space import Range
 from fen_dist.sweeps.sweep import Sweep
@@ -21,11 +22,6 @@ LINEAR_UP_TO = 10
 
 
 def sweep_page(sweep: Sweep, ranking: Ranking, metrics: dict[str, Any], summary: str) -> str:
-    references = ("mae", "persistence_mae", "damped_persistence_mae")
-    scores = [
-        [split, str(x["windows"]), *(f"{x[key]:.4g}" for key in references)]
-        for split, x in ((split, metrics[split]) for split in ("val", "test"))
-    ]
     causes = [[str(t.number), t.status, t.cause] for t in ranking.trials if t.cause]
     note = (
         "Loss: the standardised validation error, above the winner's. NFE: evaluations of du/dt a "
@@ -36,31 +32,15 @@ def sweep_page(sweep: Sweep, ranking: Ranking, metrics: dict[str, Any], summary:
         front_picture(sweep, ranking),
         "A trial that ASHA stopped counts with the model that it had, and the time that it took.",
     )
+    on_front = Table("On the front", *overview(sweep, ranking, ranking.front), note)
+    by_setting = Picture("By setting", _settings_picture(sweep, ranking))
+    every = Table("All trials", *overview(sweep, ranking, ranking.trials))
+    failures = [Table("Causes", ["trial", "status", "cause"], causes)] if causes else []
     sections = [
-        Section(
-            "Front", [front, Table("On the front", *overview(sweep, ranking, ranking.front), note)]
-        ),
-        Section(
-            "Winner",
-            [
-                Table(
-                    "MAE",
-                    ["split", "windows", "model", "persistence", "damped persistence"],
-                    scores,
-                )
-            ],
-        ),
-        Section(
-            "Trials",
-            [
-                Picture("By setting", _settings_picture(sweep, ranking)),
-                Table("All trials", *overview(sweep, ranking, ranking.trials)),
-                Listing("Settings", to_yaml(sweep.settings)),
-            ],
-        ),
-        Section(
-            "Failures", [Table("Causes", ["trial", "status", "cause"], causes)] if causes else []
-        ),
+        Section("Front", [front, on_front]),
+        Section("Winner", [closing_table(f"trial {ranking.winner.number}", metrics)]),
+        Section("Trials", [by_setting, every, Listing("Settings", to_yaml(sweep.settings))]),
+        Section("Failures", failures),
     ]
     return render_page(f"Sweep {sweep.folder.name}", summary, sections)
 

@@ -4,8 +4,6 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from data_prep.io import files
 from fen_dist.config.settings import RunSettings, Settings
 from fen_dist.config.yaml_files import to_yaml
@@ -19,7 +17,7 @@ from fen_dist.sweeps.report import sweep_page
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point, overview, trials_csv
 from fen_dist.sweeps.trial import Trial
-from fen_dist.training.events import TrainingFailed
+from fen_dist.training.failures import TrainingFailed
 from fen_dist.training.state import Progress
 
 log = logging.getLogger(__name__)
@@ -43,16 +41,18 @@ def conclude(sweep: Sweep) -> dict[str, Any]:
     files.write(folder / "best.yaml", to_yaml(_for_train(sweep, winner)))
     files.write(folder / "cheapest.yaml", to_yaml(_for_train(sweep, cheapest)))
     metrics = _publish_winner(sweep, winner)
-    lines = [
-        f"Trial {winner.number} is the best: {describe_point(winner.point)}.",
-        f"The cheapest within {TOLERANCE:.0%} of it is the same trial."
-        if cheapest is winner
-        else f"Trial {cheapest.number} is the cheapest within {TOLERANCE:.0%} of it, at "
-        f"{cheapest.seconds:.1f} s against {winner.seconds:.1f} s: {describe_point(cheapest.point)}.",
-    ]
-    files.write(folder / "report.html", sweep_page(sweep, ranking, metrics, " ".join(lines)))
+    verdict = f"Trial {winner.number} is the best: {describe_point(winner.point)}."
+    other = f"The cheapest within {TOLERANCE:.0%} of it is the same trial."
+    if cheapest is not winner:
+        other = (
+            f"Trial {cheapest.number} is the cheapest within {TOLERANCE:.0%} of it, at "
+            f"{cheapest.seconds:.1f} s against {winner.seconds:.1f} s: "
+            f"{describe_point(cheapest.point)}."
+        )
+    files.write(folder / "report.html", sweep_page(sweep, ranking, metrics, f"{verdict} {other}"))
     print_closing_table(f"trial {winner.number}", metrics)
-    print(*lines, f"The model, best.yaml, trials.csv and report.html are in {folder.url}", sep="\n")
+    print(f"{verdict}\n{other}")
+    print(f"The model, best.yaml, trials.csv and report.html are in {folder.url}")
     return metrics
 
 
@@ -77,17 +77,15 @@ def _publish_winner(sweep: Sweep, winner: Trial) -> dict[str, Any]:
         metrics = folder.read_json("metrics.json")
     if metrics.get("trial") != winner.number:
         log.info("Testing trial %d.", winner.number)
-        on_cpu = sweep.settings.train.device == "cpu"
-        device = torch.device(Hardware.here("cpu" if on_cpu else "auto").device)
         saved = SavedModel.load(folder / FILE_NAME, sweep.trial_settings(winner).model.term_names)
-        model = saved.model.to(device)
-        loader = saved.loader()
+        saved.model.to(
+            Hardware.here("cpu" if sweep.settings.train.device == "cpu" else "auto").device
+        )
+        loader, windows = saved.loader(), sweep.objective.windows()
         progress = Progress(
             len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
         )
-        scores = run_metrics(
-            model, loader, sweep.objective.windows(), Ranks(device=device), progress
-        )
+        scores = run_metrics(saved.model, loader, windows, Ranks(device=loader.device), progress)
         metrics = {"trial": winner.number, **scores}
         folder.write_json("metrics.json", metrics)
     return metrics

@@ -1,4 +1,4 @@
-"""The search space: reading it from `tune.space`, and refusing what no trial could run."""
+"""The search space: its default, reading `tune.space`, and refusing what no trial could run."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,8 +12,13 @@ from fen_dist.config.checking import updated
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
 from fen_dist.config.tune_settings import MOST_TRIALS
+from fen_dist.solver.settings import ADAPTIVE
 
 MOST_CHOICES = 100
+TOLERANCES = (1e-4, 1e-3, 1e-2, 1e-1)
+WIDTH_SHARES = (1 / 3, 2 / 3, 1, 4 / 3)
+NODE_SHARES = (0.25, 0.5)
+FEWEST_NODES = 20
 
 
 @dataclass(frozen=True)
@@ -138,3 +143,20 @@ def _dimension(settings: Settings, name: str, written: Any) -> list[Any] | Range
     require(isinstance(log, bool), f"For {name}, log must be true or false, not {log}.")
     require(not log or low > 0, f"The range of {name} must lie above 0 for log: true.")
     return Range(low, high, log)
+
+
+def default_space(
+    settings: Settings, own: float, nodes: int, *, has_solver: bool
+) -> dict[str, Any]:
+    """Return the settings' neighbourhood. `own` is `data.nodes`, whose least mesh has `nodes`."""
+    model, solver, space = settings.model.resolved(), settings.solver, {}
+    if has_solver and solver.method in ADAPTIVE:
+        space["solver.rtol,solver.atol"] = sorted({*TOLERANCES, solver.rtol})
+    space["model.width"] = sorted({max(1, round(share * model.width)) for share in WIDTH_SHARES})
+    space["model.depth"] = list(range(max(1, model.depth - 2), model.depth + 2))
+    coarser = [
+        share * own if isinstance(own, float) else round(share * own)
+        for share in NODE_SHARES
+        if share * nodes >= FEWEST_NODES
+    ]
+    return {**space, "data.nodes": [*coarser, own]} if coarser else space

@@ -19,9 +19,17 @@ from fen_dist.models.settings import MODELS
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.plan import default_horizon, prepare_level
 from fen_dist.runs.resuming import changes, identity, require_same_data
-from fen_dist.sweeps.default_space import default_space
 from fen_dist.sweeps.objective import SweepObjective
-from fen_dist.sweeps.space import Point, Space, at_point, chooses_mesh, extremes, read_space, size
+from fen_dist.sweeps.space import (
+    Point,
+    Space,
+    at_point,
+    chooses_mesh,
+    default_space,
+    extremes,
+    read_space,
+    size,
+)
 from fen_dist.sweeps.trial import Trial
 from fen_dist.windows.splits import Windows
 
@@ -80,8 +88,7 @@ class Sweep:
     def trial(self, number: int) -> Trial:
         """Return the trial as the folder has it now."""
         folder = self.trial_folder(number)
-        history = folder.history() if folder.has("history.jsonl") else []
-        return from_tree(Trial, {**folder.read_json("trial.json"), "history": history})
+        return from_tree(Trial, {**folder.read_json("trial.json"), "history": folder.history()})
 
     def trials(self) -> list[Trial]:
         """Every trial that was ever begun."""
@@ -131,12 +138,10 @@ def open_sweep(settings: Settings) -> Sweep:
         sweep.record_seconds(0.0)
     folder.record(settings, level.name, level.fingerprint)
     log.info("Searching %s.", "; ".join(f"{name} in {values}" for name, values in space.items()))
+    count = len(sweep.objective.windows().spaced(settings.train.val_windows))
     log.info(
-        "Every trial is scored on %d validation windows of %d steps, on %s nodes, at tolerance %g.",
-        len(sweep.objective.windows().spaced(settings.train.val_windows)),
-        sweep.objective.horizon,
-        f"{max(_node_counts(level)):,}",
-        settings.solver.eval_tolerance,
+        f"Every trial is scored on {count} validation windows of {horizon} steps, on "
+        f"{max(_node_counts(level)):,} nodes, at tolerance {settings.solver.eval_tolerance:g}."
     )
     return sweep
 

@@ -33,36 +33,18 @@ def overview(
     sweep: Sweep, ranking: Ranking, trials: list[Trial]
 ) -> tuple[list[str], list[list[str]]]:
     """A header and rows; a star marks the front."""
-    header = [
-        "trial",
-        *map(label, sweep.space),
-        "status",
-        "epochs",
-        "val MAE",
-        "loss",
-        "NFE",
-        "time",
-    ]
+    header = ["trial", *map(label, sweep.space), "status", "epochs"]
+    header += ["val MAE", "loss", "NFE", "time"]
     rows = []
     for trial in trials:
         scores = ["", "", ""]
         if trial.has_model:
-            best = trial.best
-            scores = [
-                f"{best['val_mae']:.4g}",
-                f"{ranking.excess(trial):+.1%}",
-                f"{best['nfe']:.0f}",
-            ]
-        rows.append(
-            [
-                f"{trial.number}{' *' if trial in ranking.front else ''}",
-                *(shown(sweep, trial, name) for name in sweep.space),
-                trial.status,
-                str(len(trial.history)),
-                *scores,
-                f"{trial.seconds:.1f} s" if trial.seconds < 10 else f"{trial.seconds:.0f} s",
-            ]
-        )
+            best, excess = trial.best, ranking.excess(trial)
+            scores = [f"{best['val_mae']:.4g}", f"{excess:+.1%}", f"{best['nfe']:.0f}"]
+        number = f"{trial.number} *" if trial in ranking.front else str(trial.number)
+        point = [shown(sweep, trial, name) for name in sweep.space]
+        time = f"{trial.seconds:.1f} s" if trial.seconds < 10 else f"{trial.seconds:.0f} s"
+        rows.append([number, *point, trial.status, str(len(trial.history)), *scores, time])
     return header, rows
 
 

@@ -41,11 +41,7 @@ class _KeepBest(Callback):
 
     def on_start(self, progress: Progress) -> None:
         # A kill may have come between the best epoch's checkpoint and its model file.
-        if (
-            progress.best_epoch
-            and progress.best_epoch == progress.epoch
-            and not progress.sums.steps
-        ):
+        if 0 < progress.best_epoch == progress.epoch and not progress.sums.steps:
             save_model(self.plan, self.training)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:

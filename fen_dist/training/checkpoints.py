@@ -11,7 +11,9 @@ from torch import Tensor
 
 from data_prep.io import files
 from data_prep.io.errors import UserError
-from data_prep.io.formats import require_known_format
+from data_prep.io.formats import from_tree, require_known_format, to_tree
+from fen_dist.training.state import Progress
+from fen_dist.training.step import Stepper
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +56,8 @@ class Checkpoints:
             try:
                 return self._load(number)
             except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-                log.warning(
-                    "Checkpoint %s is damaged (%s); falling back to the one before.",
-                    self._url(number, "safetensors"),
-                    error,
-                )
+                url = self._url(number, "safetensors")
+                log.warning("Checkpoint %s is damaged (%s); trying the one before.", url, error)
         if numbers:
             raise UserError(
                 f"Every checkpoint in {self.folder} is damaged. Restore the folder from a backup, "
@@ -91,3 +90,28 @@ class Checkpoints:
 
 def _digest(payload: bytes, state: str) -> str:
     return hashlib.sha256(payload + state.encode()).hexdigest()
+
+
+def capture(stepper: Stepper, best: dict[str, Tensor], progress: Progress) -> Checkpoint:
+    """Random state is left out, since each step is seeded by its number."""
+    groups = {"model": stepper.model.state_dict(), "best": best}
+    groups |= {f"adam{i}": state for i, state in stepper.optimiser.state_dict()["state"].items()}
+    tensors = {f"{name}/{key}": x for name, group in groups.items() for key, x in group.items()}
+    return Checkpoint(
+        tensors, {"progress": to_tree(progress), "scaler": stepper.scaler.state_dict()}
+    )
+
+
+def restore(checkpoint: Checkpoint, stepper: Stepper) -> tuple[dict[str, Tensor], Progress]:
+    """Load the model, optimiser and loss scale; return the best weights and the progress."""
+    groups: dict[str, dict[str, Tensor]] = {}
+    for path, tensor in checkpoint.tensors.items():
+        name, _, key = path.partition("/")
+        groups.setdefault(name, {})[key] = tensor.clone()
+    stepper.model.load_state_dict(groups.pop("model"))
+    best = groups.pop("best", {})
+    adam = {int(name.removeprefix("adam")): state for name, state in groups.items()}
+    stepper.optimiser.load_state_dict({**stepper.optimiser.state_dict(), "state": adam})
+    if checkpoint.state["scaler"]:
+        stepper.scaler.load_state_dict(checkpoint.state["scaler"])
+    return best, from_tree(Progress, checkpoint.state["progress"])

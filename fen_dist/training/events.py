@@ -32,15 +32,3 @@ class Callback:
 
     def on_end(self) -> None:
         """The loop is over, for whatever reason."""
-
-
-class TrainingFailed(Exception):
-    """Training cannot go on, and would fail in the same way if it were tried again."""
-
-
-class TrainingDiverged(TrainingFailed):
-    """The learned dynamics cannot be solved."""
-
-
-class TrainingInterrupted(Exception):
-    """Training stopped on request, after writing a checkpoint."""

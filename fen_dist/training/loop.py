@@ -16,15 +16,9 @@ from torch import Tensor
 from fen_dist.evaluation.scoring import score
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
-from fen_dist.training import snapshot
-from fen_dist.training.checkpoints import Checkpoints
-from fen_dist.training.events import (
-    Callback,
-    StepEvent,
-    TrainingDiverged,
-    TrainingFailed,
-    TrainingInterrupted,
-)
+from fen_dist.training.checkpoints import Checkpoints, capture, restore
+from fen_dist.training.events import Callback, StepEvent
+from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
 from fen_dist.training.schedule import curriculum_horizon, learning_rate
 from fen_dist.training.selection import Record, best_record, selection_score, selection_weights
 from fen_dist.training.settings import ResolvedTrainSettings
@@ -66,7 +60,7 @@ class Training:
         # One rank reads it: on a network disk, each could find another checkpoint to be the newest.
         newest = self.checkpoints.newest() if self.ranks.leads else None
         if checkpoint := self.ranks.from_leader(newest):
-            self.best, self.progress = snapshot.restore(checkpoint, self.stepper)
+            self.best, self.progress = restore(checkpoint, self.stepper)
         try:
             for callback in self.callbacks:
                 callback.on_start(self.progress)
@@ -208,7 +202,7 @@ class Training:
         if not self.ranks.leads:
             return
         try:
-            self.checkpoints.save(snapshot.capture(self.stepper, self.best, self.progress))
+            self.checkpoints.save(capture(self.stepper, self.best, self.progress))
         except (ConnectionError, TimeoutError):
             raise  # A restart may cure these.
         except OSError as error:

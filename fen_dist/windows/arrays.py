@@ -65,13 +65,4 @@ def inputs_from_arrays(
 
 def _one_frame(mesh: Mesh, state: np.ndarray, time: float) -> Trajectory:
     nothing = np.empty((1, len(state), 0))
-    return Trajectory(
-        name="",
-        mesh=mesh,
-        times=np.array([time]),
-        splits={},
-        static=nothing[0],
-        values=state[None],
-        forcing=nothing,
-        observed=np.array([state.size]),
-    )
+    return Trajectory("", mesh, np.array([time]), {}, nothing[0], state[None], nothing, np.ones(1))

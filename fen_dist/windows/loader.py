@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from data_prep.records import Mesh, Trajectory
 from fen_dist.batch import Inputs, Targets
 from fen_dist.fem.geometry import Geometry
+from fen_dist.models.base import Model
 from fen_dist.scaling import Scaling
 from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
 from fen_dist.windows.scaled_mesh import ScaledMesh, feature_first
@@ -49,6 +51,12 @@ class Loader:
         self.device, self.dtype = torch.device(device), dtype
         self.pin_memory = pin_memory and self.device.type == "cuda"
         self._caches: dict[int, Callable[..., ScaledMesh]] = {}
+
+    @classmethod
+    def of(cls, model: Model, scaling: Scaling, **options: Any) -> Self:
+        """Return the loader of what `model` reads, on its device."""
+        options |= {"prescribed": model.settings.prescribed, "device": model.device}
+        return cls(scaling, model.context, **options)
 
     def window(self, trajectory: Trajectory, start: int, horizon: int) -> LoadedWindow:
         """The window from frame `start`, with the next `horizon` frames as its targets."""
@@ -109,7 +117,7 @@ class Loader:
 
     def inputs(self, examples: Sequence[LoadedWindow]) -> Inputs:
         """Join examples with equally many steps into one batch on the device."""
-        meshes, *per_node = zip(*(x.mesh.on(self.device) for x in examples), strict=True)
+        meshes, *per_node = zip(*(x.mesh.tensors for x in examples), strict=True)
         fixed, node_mean, node_std = (torch.cat(parts, dim=-1) for parts in per_node)
         sizes = tuple(mesh.n_nodes for mesh in meshes)
         tensors = self._join([x.inputs for x in examples])
@@ -144,7 +152,7 @@ class Loader:
         octave = len(mesh.cells).bit_length()
         if octave not in self._caches:
             self._caches[octave] = lru_cache(max(1, RESIDENT_CELLS >> octave))(ScaledMesh)
-        return self._caches[octave](mesh, self.scaling, self.dtype)
+        return self._caches[octave](mesh, self.scaling, self.device, self.dtype)
 
     def _tensors(self, **arrays: np.ndarray) -> dict[str, Tensor]:
         tensors = {

@@ -16,8 +16,10 @@ from fen_dist.windows.fill import adjacency, spread
 class ScaledMesh:
     """A mesh in the model's units."""
 
-    def __init__(self, mesh: Mesh, scaling: Scaling, dtype: torch.dtype) -> None:
-        self.original, self.dtype = mesh, dtype
+    def __init__(
+        self, mesh: Mesh, scaling: Scaling, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        self.original, self.device, self.dtype = mesh, device, dtype
         self.points = (mesh.points - scaling.centre) / scaling.radius
         # A node that training never saw takes after its neighbours, or else after the whole field.
         self.node_mean = self.complete((mesh.node_mean - scaling.mean) / scaling.std, 0.0)
@@ -25,7 +27,6 @@ class ScaledMesh:
         # Nothing can be learned about a field that had one value all through training.
         constant = ((self.node_std == 0) & (self.node_mean == 0)).all(axis=0)
         self.fixed = mesh.fixed | constant
-        self._resident: dict[torch.device, tuple[Geometry, Tensor, Tensor, Tensor]] = {}
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
@@ -37,18 +38,13 @@ class ScaledMesh:
             return np.nan_to_num(spread(values, self.neighbours), nan=default)
         return values
 
-    def on(self, device: torch.device) -> tuple[Geometry, Tensor, Tensor, Tensor]:
-        """The geometry, fixed mask, node means and node spreads, which then stay on `device`."""
-        if device not in self._resident:
-            self._resident[device] = (
-                Geometry.from_mesh(
-                    self.points, self.original.cells, device=device, dtype=self.dtype
-                ),
-                feature_first(self.fixed, torch.bool).to(device),
-                feature_first(self.node_mean, self.dtype).to(device),
-                feature_first(self.node_std, self.dtype).to(device),
-            )
-        return self._resident[device]
+    @cached_property
+    def tensors(self) -> tuple[Geometry, Tensor, Tensor, Tensor]:
+        """The geometry, fixed mask, node means and node spreads, which then stay on the device."""
+        cells, device, dtype = self.original.cells, self.device, self.dtype
+        mean, std = (feature_first(x, dtype).to(device) for x in (self.node_mean, self.node_std))
+        geometry = Geometry.from_mesh(self.points, cells, device=device, dtype=dtype)
+        return geometry, feature_first(self.fixed, torch.bool).to(device), mean, std
 
 
 def feature_first(array: np.ndarray, dtype: torch.dtype) -> Tensor:

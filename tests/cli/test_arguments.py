@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from data_prep.io.errors import UserError
+from fen_dist.cli.arguments import presets
 from fen_dist.cli.help import explanations, settings_page
-from fen_dist.cli.presets import presets
 from fen_dist.config.keys import keys, sections
 from fen_dist.config.yaml_files import to_yaml
 from tests.tiny import load_settings

@@ -17,7 +17,8 @@ from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_train import fit
 from fen_dist.runs.execute import execute
 from fen_dist.train import main
-from fen_dist.training.events import Callback, TrainingFailed, TrainingInterrupted
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingFailed, TrainingInterrupted
 from tests.processes import in_own_network, on_ranks, wait_until
 from tests.tiny import history, metrics, planned, weights
 from tests.training.test_ranks import run

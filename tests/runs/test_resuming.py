@@ -8,7 +8,8 @@ from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import execute, set_up_training
 from fen_dist.train import main
-from fen_dist.training.events import Callback, TrainingInterrupted
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingInterrupted
 from tests.tiny import history, metrics, planned, weights, write_wave
 
 

@@ -4,8 +4,7 @@ import sys
 import pytest
 
 from fen_dist.models.settings import MODELS
-from fen_dist.sweeps.default_space import default_space
-from fen_dist.sweeps.space import Range, at_point, read_space
+from fen_dist.sweeps.space import Range, at_point, default_space, read_space
 from fen_dist.tune import main
 from tests.tiny import load_settings
 

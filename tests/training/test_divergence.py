@@ -9,7 +9,8 @@ import torch
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import set_up_training
 from fen_dist.train import main
-from fen_dist.training.events import Callback, TrainingFailed
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingFailed
 from tests.runs.test_resuming import train
 from tests.tiny import metrics, planned
 

@@ -11,7 +11,8 @@ from fen_dist.evaluation.scoring import score
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import execute, set_up_training
 from fen_dist.solver.integrate import SolverFailure
-from fen_dist.training.events import Callback, TrainingFailed
+from fen_dist.training.events import Callback
+from fen_dist.training.failures import TrainingFailed
 from fen_dist.windows.order import share_out
 from tests.processes import on_ranks
 from tests.tiny import history, planned

@@ -234,16 +234,19 @@ def test_each_calendar_gives_its_own_dates(convert, units, calendar, step, last)
     )
 
 
-@pytest.mark.parametrize("calendar", calendars.YEAR)
-def test_the_calendar_day_agrees_with_cftime(calendar):
-    import cftime
-
-    times = np.arange(-800, 1600) + 0.5
-    expected = [
-        date.dayofyr - 1 - (cftime.is_leap_year(date.year, calendar) and date.dayofyr > 59)
-        for date in cftime.num2date(times, calendars.EPOCH, calendar)
-    ]
-    assert calendars.day_of_year(times, calendar).tolist() == expected
+@pytest.mark.parametrize(
+    ("calendar", "date", "day"),
+    [
+        *((name, "1969-01-01T18:00", 0) for name in calendars.YEAR),
+        *((name, "2000-02-29", 58) for name in ("standard", "julian", "all_leap")),
+        *((name, f"{year}-03-01", 59) for name in ("standard", "noleap") for year in (1900, 2000)),
+        ("julian", "1900-12-31", 364),
+        ("360_day", "2001-03-01", 60),
+    ],
+)
+def test_a_leap_day_counts_as_the_day_before_it(calendar, date, day):
+    times = np.array([calendars.parse_time(date, calendar)])
+    assert calendars.day_of_year(times, calendar).tolist() == [day]
 
 
 def test_a_variable_can_be_standardised_by_calendar_day(convert):
