@@ -5,11 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from data_prep.io.errors import UserError, require
+from data_prep.io.errors import UserError, listing, require
 from data_prep.io.file_kinds import READERS
 from data_prep.io.roles import Role, setting, upgrade_section
 
 Box = list[float] | list[list[float]] | dict[str, list[float]]
+Marks = list[int | float | str]
 Sampler = Literal["farthest", "kmedoids", "random"]
 
 DEMO = "demo"
@@ -31,7 +32,8 @@ class DataSettings:
     inputs: list[str] = setting([])
     """Known but not forecast: static fields, forcing, a number for each trajectory."""
     select: dict[str, int | float | str] = setting({})
-    """Picks along other dimensions, such as `data.select.depth=12.5` (the nearest level)."""
+    """Picks along other dimensions, such as `data.select.depth=12.5` (the nearest level), or
+    the rows of a table by a column's value. `merge` joins versions that fill each other's gaps."""
     nodes: int | float | None = setting(None, Role.MESH)
     """The mesh: a node count (int) or a share of the nodes (float). Default: the store's first
     mesh; in a new store up to 2,000 nodes, or up to 50,000 where the source has cells."""
@@ -54,26 +56,41 @@ class DataSettings:
     daily: list[str] = setting([], Role.SPLITTING)
     """Variables to standardise by calendar day, which removes their seasonal cycle."""
     land: bool = True
-    """Treat grid points that never have a value as land, which no cell may cross."""
+    """Treat grid points that never have a value, or that an ocean model's mask marks, as land,
+    which no cell may cross."""
     reader: str = setting("auto", choices=("auto", *READERS))
     """The kind of file. Default: by suffix."""
     coordinates: list[str] | None = None
     """Names of the coordinates, x or longitude first. Default: by CF attributes and usual names."""
     geographic: bool | None = None
     """Whether the coordinates are longitude and latitude, to be projected. Default: by name."""
-    time: str | None = None
-    """Name of the time coordinate or column. Default: by CF attributes and usual names."""
+    time: str | list[str] | None = None
+    """Name of the time coordinate or column, or columns that together give the time, from the year
+    or the date down. Default: by CF attributes and usual names."""
+    round_time: float | str | None = setting(None, added=True)
+    """Moves times to the nearest multiple of this step, such as `1h` or `10min`, for stations that
+    report at their own minute. Readings that then coincide are averaged."""
+    units: dict[str, str] = setting({}, Role.SPELLING, added=True)
+    """The unit of a variable, input, coordinate or undated time whose file states none, or none
+    that can be read: `data.units.temp=degC`. Other files are converted to it."""
+    keep: dict[str, list[int | float | str]] = setting({}, added=True)
+    """Keeps only values whose flag or mask is listed: `data.keep.temp_qc=[0,1]`. A flag that is
+    named after a field applies to that field, and any other to all."""
     trajectories: str = "auto"
     """What makes a trajectory: `auto`, `one`, `files`, `folders`, or a dimension or column."""
     station_column: str | None = None
     """Tables: the column that names the station. Default: by usual names."""
     station_table: str | None = setting(None, Role.LOCATION)
     """Tables: a file with the stations' coordinates, if it is not among the sources."""
-    missing: list[int | float | str] = setting([], Role.SPELLING)
-    """Further marks of a missing value, such as `[-999]` or, in tables, `[mq]`. A usual mark that
-    is not listed is refused, unless the list holds `none`."""
+    parameter_columns: list[str] | None = setting(None, added=True)
+    """Tables with a row for each parameter: the column that names it, and the one with its value.
+    Default: by usual names."""
+    missing: Marks | dict[str, Marks] = setting([], Role.SPELLING)
+    """Further marks of a missing value: `[-999]` or, in tables, `[mq]`; for one field alone,
+    `data.missing.NAME=[99]`, beside `data.missing.all`. A number far outside its field is refused,
+    unless it is listed or the list holds `none`."""
     date_format: str | None = setting(None, Role.SPELLING)
-    """Tables: how dates are written, such as `%d/%m/%Y`. Needed only where that is ambiguous."""
+    """How dates are written, such as `%d/%m/%Y` or `%Y%j`. Needed only where that is ambiguous."""
     decimal: Literal[".", ","] | None = setting(None, Role.SPELLING)
     """Tables: the decimal mark. Needed only where that is ambiguous."""
     encoding: str = setting("utf-8-sig", Role.SPELLING)
@@ -87,7 +104,7 @@ class DataSettings:
         require(self.variables != [], "data.variables is empty. Name at least one field.")
         names = [*(self.variables or []), *self.inputs]
         twice = sorted({name for name in names if names.count(name) > 1})
-        require(not twice, f"data.variables and data.inputs name {', '.join(twice)} twice.")
+        require(not twice, f"data.variables and data.inputs name {listing(twice, 30)} twice.")
         check_nodes("data.nodes", self.nodes)
         require(
             self.reader in ("auto", *READERS),
@@ -111,7 +128,30 @@ class DataSettings:
             raise UserError(
                 f"data.encoding={self.encoding} is unknown. Try utf-8, utf-16 or cp1252."
             ) from None
+        require(
+            self.parameter_columns is None or len(self.parameter_columns) == 2,
+            "data.parameter_columns must name two columns: the parameter's and the value's.",
+        )
+        require(
+            not isinstance(self.round_time, int | float) or self.round_time > 0,
+            f"data.round_time={self.round_time} must be positive.",
+        )
         self._check_split()
+
+    def marks(self, name: str) -> Marks:
+        """Return the marks of a missing value in the field or column `name`."""
+        if not isinstance(self.missing, dict):
+            return list(self.missing)
+        own = (
+            marks
+            for key, marks in self.missing.items()
+            if key.casefold() in ("all", name.casefold())
+        )
+        return [mark for marks in own for mark in marks]
+
+    @property
+    def time_names(self) -> list[str]:
+        return [self.time] if isinstance(self.time, str) else list(self.time or ())
 
     def _check_split(self) -> None:
         lists = [part for part in self.split if isinstance(part, list)]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from data_prep.assemble import partitions
 from data_prep.io.errors import UserError, require
 from data_prep.readers.splitting import average_to_nodes
 from data_prep.records import Domain, regions, simplices
@@ -61,12 +62,15 @@ def are_alike(first: Domain, second: Domain) -> bool:
 def unite(domains: dict[Domain, str]) -> Domain:
     """Return the nodes of a trajectory, from its files' domains and a file's name for each."""
     (first, first_path), *others = domains.items()
+    if partitions.are_partitions(list(domains)):
+        return partitions.join(list({domain.key: domain for domain in domains}.values()))
     for domain, path in others:
         require(
             are_alike(domain, first),
             f"{path} ({domain.size:,} nodes) is on other nodes than {first_path} "
             f"({first.size:,}). Choose files on one grid with data.source or data.variables or, "
-            "if they are separate runs, set data.trajectories=files or folders.",
+            "if they are separate runs, set data.trajectories=files or folders. Nodes that move "
+            "are not supported.",
         )
     if first.kind != "stations" or not others:
         return first

@@ -1,13 +1,17 @@
 """Decide which fields are forecast and which are inputs."""
 
+import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from data_prep.assemble import fixed
-from data_prep.io.errors import UserError, require, suggestion
-from data_prep.readers.piece import Field, Piece
+from data_prep.io.errors import UserError, listing, require, suggestion
+from data_prep.readers.piece import ALONG_GRID, Field, Piece
 from data_prep.records import Schema
 from data_prep.settings import DataSettings
+
+log = logging.getLogger(__name__)
 
 
 def all_fields(pieces: list[Piece]) -> dict[str, Field]:
@@ -29,7 +33,7 @@ def expand(fields: dict[str, Field], names: Sequence[str], key: str) -> list[str
             choices = list(dict.fromkeys(f.vector or n for n, f in fields.items()))
             raise UserError(
                 f"{key}: the source has no field '{name}'.{suggestion(name, choices)} "
-                f"It has {', '.join(choices)}."
+                f"It has {listing(choices, 30)}."
             )
         found += parts or [name]
     return list(dict.fromkeys(found))
@@ -46,42 +50,59 @@ def choose_fields(pieces: list[Piece], data: DataSettings) -> tuple[list[str], l
         require(
             variables,
             "No field of the source varies in space and time. Name some with data.variables "
-            f"(and the time with data.time), from {', '.join(fields)}.",
+            f"(and the time with data.time), from {listing(fields, 30)}.",
         )
         return variables, inputs
     variables = expand(fields, data.variables, "data.variables")
     still = [name for name in variables if not fields[name].timed]
-    require(not still, f"{', '.join(still)} has no time. Move it to data.inputs.")
+    require(not still, f"{listing(still, 30)} has no time. Move it to data.inputs.")
     twice = [name for name in variables if name in inputs]
-    require(not twice, f"data.variables and data.inputs both name {', '.join(twice)}.")
+    require(not twice, f"data.variables and data.inputs both name {listing(twice, 30)}.")
     return variables, inputs
 
 
 def check_readable(pieces: list[Piece], names: list[str], schema: Schema | None) -> None:
-    """Refuse fields that need a further setting, or whose unit differs between files."""
-    known = zip(schema.variables, schema.units, strict=True) if schema else ()
-    units = {name: (unit, "the store or model") for name, unit in known}
+    """Refuse fields that need a further setting, or whose direction differs between files."""
+    known = {
+        name: (own, "the store or model")
+        for name, own in (schema.attributes if schema else {}).items()
+    }
     for piece in pieces:
-        for name in names:
-            if (field := piece.fields.get(name)) is None:
-                continue
+        for name in piece.fields.keys() & set(names):
+            field = piece.fields[name]
             require(field.problem is None, str(field.problem))
-            first, path = units.setdefault(name, (field.units, piece.path))
+            first, path = known.setdefault(name, (field.attributes, piece.path))
             require(
-                not first or not field.units or _unit_key(first) == _unit_key(field.units),
-                f"{name} is in '{first}' in {path}, but in '{field.units}' in {piece.path}. "
-                "Convert the files to one unit, spelled alike.",
+                {_direction(first), _direction(field.attributes)} != {"grid", "compass"},
+                f"{name} points along the grid's axes in one of {path} and {piece.path}, and east "
+                "or north in the other. Rotate one of them first.",
             )
+
+
+def report_fields(pieces: list[Piece], used: list[str]) -> None:
+    """Say which fields that vary are not used, and which are not eastward or northward."""
+    fields = all_fields(pieces)
+    left = [
+        f"{name} ({field.left_out})" if field.left_out else name
+        for name, field in fields.items()
+        if name not in used and field.timed and not field.idle and (field.default or field.left_out)
+    ]
+    if left:
+        log.info("Left out %d fields: %s. See data.variables.", len(left), listing(left))
+    if turned := [
+        name for name in used if name in fields and _direction(fields[name].attributes) == "grid"
+    ]:
+        log.info("These point along the grid's own axes, not east or north: %s.", listing(turned))
+
+
+def _direction(attributes: dict[str, str]) -> str:
+    if attributes.get("comment") == ALONG_GRID:
+        return "grid"
+    return "compass" if re.search("eastward|northward", attributes.get("standard_name", "")) else ""
 
 
 def _usefulness(field: Field) -> tuple[bool, ...]:
     return field.timed, not field.idle, field.default
-
-
-def _unit_key(units: str) -> str:
-    """Make m/s, m s-1 and m s**-1 alike, and so degC and degrees_C."""
-    text = units.lower().replace("/s", "s-1").replace("degrees", "deg").replace("celsius", "c")
-    return "".join(char for char in text if char not in " _*^.").replace("degc", "c")
 
 
 def mark_static(pieces: list[Piece]) -> list[Piece]:

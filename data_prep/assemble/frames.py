@@ -1,15 +1,16 @@
 """Frames that are read from their files only when they are needed."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 
 from data_prep.assemble.alignment import NodeMap
-from data_prep.assemble.missing import masked
 from data_prep.io.errors import UserError, reading
-from data_prep.readers.piece import Piece, ReadValues
-from data_prep.records import calendars
+from data_prep.readers.missing import masked, require_no_mark
+from data_prep.readers.piece import ReadValues
+from data_prep.records import SAME, calendars
+from data_prep.records.units import Conversion, converted
+from data_prep.settings import Marks
 from data_prep.sources.finding import SourceFile
 
 
@@ -26,10 +27,10 @@ class FileSlice:
     frames: np.ndarray
     """The same frames, numbered as in `LazyFrames`."""
     placement: NodeMap
-
-    @classmethod
-    def of(cls, piece: Piece, *rest: Any) -> Self:
-        return cls(piece.path, piece.file, piece.load, *rest)
+    change: dict[str, Conversion]
+    """From each field's unit in the file to the schema's."""
+    weight: np.ndarray | float | None = None
+    """Set where files may differ at a node, and are averaged: of each of the file's nodes."""
 
     def gives(self, name: str, frame: int, node: int) -> bool:
         targets = self.placement.targets
@@ -51,7 +52,10 @@ class LazyFrames:
     placement: NodeMap
     """From those to the trajectory's nodes."""
     dtype: str
-    missing: tuple[float | str, ...]
+    missing: dict[str, Marks]
+    """For each column, by its name."""
+    measured: bool
+    """False on a simulation's mesh."""
 
     def cut(self, size: int) -> list["LazyFrames"]:
         """Return consecutive blocks of `size` frames."""
@@ -77,14 +81,25 @@ class LazyFrames:
         """Return (frame, column, node), NaN where no file has a value."""
         result = np.full((len(self.times), self.width, self.gathered), np.nan, self.dtype)
         written = np.zeros(result.shape[:2], dtype=bool)
+        averaged = any(part.weight is not None for part in self.parts)
+        weights = np.zeros(result.shape) if averaged else None
         for part in self.parts:
             with reading(part.path):
                 arrays = part.load(list(part.columns), part.own_frames)
             # With a file for each station, no file's work may grow with the number of the others.
             nodes, placement = part.placement.narrowed()
             for (name, column), array in zip(part.columns.items(), arrays, strict=True):
-                rows = placement(masked(array, self.missing, f"In {part.path}, {name}"))
+                array = masked(array, self.missing[name])
+                if averaged or part.change[name] != SAME:  # Either would disguise a mark.
+                    self._require_no_mark(array, name, [part])
+                rows = placement(converted(array, part.change[name]))
                 rows = np.broadcast_to(rows, (len(part.frames), placement.size))
+                if weights is not None:
+                    weight = placement(np.atleast_1d(1.0 if part.weight is None else part.weight))
+                    _average_in(
+                        result[:, column], weights[:, column], part.frames, nodes, rows, weight
+                    )
+                    continue
                 frames, rows = self._without_repeats(part, name, rows)
                 where = frames if isinstance(nodes, slice) else frames[:, None], column, nodes
                 if written[frames, column].any():
@@ -96,7 +111,14 @@ class LazyFrames:
                         raise self._conflict(name, frames[row], first, part)
                     rows = np.where(np.isnan(kept), rows, kept)
                 result[where], written[frames, column] = rows, True
-        return self.placement(result).astype(self.dtype, copy=False)
+        result = self.placement(result).astype(self.dtype, copy=False)
+        for column, name in enumerate(self.missing):
+            self._require_no_mark(result[:, column], name, self.parts)
+        return result
+
+    def _require_no_mark(self, values: np.ndarray, name: str, parts: list[FileSlice]) -> None:
+        paths = dict.fromkeys(part.path for part in parts if name in part.columns)
+        require_no_mark(values, name, self.missing[name], paths, measured=self.measured)
 
     def _without_repeats(
         self, part: FileSlice, name: str, rows: np.ndarray
@@ -113,13 +135,34 @@ class LazyFrames:
 
     def _conflict(self, name: str, frame: int, first: FileSlice, second: FileSlice) -> UserError:
         when = calendars.format_time(self.times[frame], self.calendar)
-        who = (
-            f"{first.path} and {second.path} give" if first is not second else f"{first.path} gives"
-        )
+        if first.path == second.path:
+            return UserError(
+                f"{first.path} gives different values of {name} at time {when}. If it holds "
+                "several forecasts or versions, pick one with data.select (such as "
+                "data.select.step=6), or name the dimension that tells them apart in "
+                "data.trajectories."
+            )
         return UserError(
-            f"{who} different values of {name} at time {when}. Leave one out or, if they are "
-            "separate runs, set data.trajectories=files or folders."
+            f"{first.path} and {second.path} give different values of {name} at time {when}. Leave "
+            "one out or, if they are separate runs, set data.trajectories=files or folders."
         )
+
+
+def _average_in(
+    means: np.ndarray,
+    weights: np.ndarray,
+    frames: np.ndarray,
+    nodes: np.ndarray | slice,
+    rows: np.ndarray,
+    weight: np.ndarray,
+) -> None:
+    """Add rows to running means (frame, node), in place."""
+    for frame, row in zip(frames, rows, strict=True):
+        own = np.where(np.isnan(row), 0, weight)
+        before, total = means[frame, nodes], weights[frame, nodes] + own
+        share = own / np.where(total > 0, total, 1)
+        moved = np.where(share < 1, before + share * (row - before), row)
+        means[frame, nodes], weights[frame, nodes] = np.where(own > 0, moved, before), total
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -12,6 +12,10 @@ import numpy as np
 
 from data_prep.assemble import alignment, fixed
 from data_prep.assemble.fields import check_readable
+from data_prep.assemble.masks import find_masks, read_masks
+from data_prep.assemble.partitions import are_partitions
+from data_prep.assemble.staggering import to_cell_centres
+from data_prep.assemble.units import common_units, with_common_axes
 from data_prep.io.errors import require
 from data_prep.readers.piece import Piece
 from data_prep.records import Domain, Schema, calendars
@@ -36,6 +40,10 @@ class Group:
     """All the nodes of its files."""
     domain: Domain
     """The nodes that are kept."""
+    units: dict[str, str]
+    """The unit to which each field is converted."""
+    sea: np.ndarray | None
+    """(node,) bool, on `gathered`: where the masks allow values. None without masks."""
 
 
 def group_pieces(
@@ -53,7 +61,12 @@ def group_pieces(
     """
     wanted = [*names, *fixed.fields_needed(data.fixed, pieces[0].domain)]
     check_readable(pieces, wanted, schema)
-    pieces = [piece for piece in pieces if piece.fields.keys() & set(wanted)]
+    units, masks = (
+        common_units(pieces, wanted, data, schema),
+        find_masks(pieces, data, strict=schema is None),
+    )
+    pieces = [piece for piece in pieces if piece.fields.keys() & {*wanted, *masks}]
+    pieces = to_cell_centres(with_common_axes(pieces, data, schema))
     timed = [p for p in pieces if any(p.fields[n].timed for n in wanted if n in p.fields)]
     _check_calendars(timed, schema)
     if mode is None:
@@ -70,7 +83,7 @@ def group_pieces(
         domain = (domains or {}).get(name) or clean(gathered)
         if domain.kind == "stations" and (more := clean(gathered).size - domain.size) > 0:
             log.warning("Left out %d stations that the store does not have", more)
-        groups.append(Group(name, own, gathered, domain))
+        groups.append(Group(name, own, gathered, domain, units, read_masks(own, masks, gathered)))
     return groups, mode
 
 
@@ -94,7 +107,10 @@ def _decide(pieces: list[Piece], variable: str) -> str:
             continue
         if mode == "files" and len(groups) == len(_group(holders, "folders")):
             continue
-        if mode == "files" and min(sum(p.frames for p in group) for group in groups) < 2:
+        if min(sum(p.frames for p in group) for group in groups) < 2:
+            continue
+        beside = [g for g in groups if mode == "folders" or _folder(g[0]) == _folder(groups[0][0])]
+        if are_partitions([group[0].domain for group in beside]):
             continue
         starts = {min(0 if p.times is None else p.times.min() for p in group) for group in groups}
         alike = all(alignment.are_alike(group[0].domain, groups[0][0].domain) for group in groups)
@@ -158,9 +174,12 @@ def _group(pieces: list[Piece], mode: str) -> dict[str, list[Piece]]:
 def _timed(pieces: list[Piece], step: float) -> list[Piece]:
     """Number the frames of files without time, for each set of fields, in their names' order."""
     runs: dict[tuple[str, ...], list[Piece]] = {}
+    parted = are_partitions([piece.domain for piece in pieces if piece.times is None])
     for piece in pieces:
         if piece.times is None:
-            runs.setdefault(tuple(sorted(piece.fields)), []).append(piece)
+            runs.setdefault((*sorted(piece.fields), piece.domain.key if parted else ""), []).append(
+                piece
+            )
     result = [piece for piece in pieces if piece.times is not None]
     for run in runs.values():
         series = sorted({_series(piece) for piece in run if piece.frames == 1})

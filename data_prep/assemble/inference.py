@@ -4,7 +4,8 @@ import logging
 
 import numpy as np
 
-from data_prep.assemble.fields import all_fields, choose_fields, expand
+from data_prep.assemble import fixed
+from data_prep.assemble.fields import all_fields, choose_fields, expand, report_fields
 from data_prep.assemble.grouping import MODES, Group, group_pieces
 from data_prep.io.errors import reading, require
 from data_prep.io.roles import Role, values_with
@@ -24,7 +25,18 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
         f"data.trajectories={data.trajectories} is not auto, one, files, folders, or a dimension "
         "or column of the source.",
     )
+    known = {"all", "time", *fields, *pieces[0].domain.names}
+    for key in ("units", "missing") if isinstance(data.missing, dict) else ("units",):
+        for name in getattr(data, key).keys() - known:
+            expand(fields, [name], f"data.{key}.{name}")
     groups, mode = group_pieces(pieces, variables + inputs, data)
+    report_fields(
+        pieces,
+        [*variables, *inputs, *data.keep, *fixed.fields_needed(data.fixed, pieces[0].domain)],
+    )
+    units = groups[0].units
+    attributes = {name: fields[name].attributes for name in variables}
+    attributes |= {name: {**fields[name].attributes, "units": units[name]} for name in inputs}
     domain, piece = groups[0].domain, groups[0].pieces[0]
     static = [n for n in inputs if all(_is_static(n, group.pieces) for group in groups)]
     plane = None
@@ -42,7 +54,7 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
             vectors.setdefault(vector, []).append(name)
     schema = Schema(
         variables=tuple(variables),
-        units=tuple(fields[name].units for name in variables),
+        units=tuple(units[name] for name in variables),
         static=tuple(static),
         forcing=tuple(name for name in inputs if name not in static),
         calendar=piece.calendar,
@@ -52,6 +64,7 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
         coordinate_units=tuple(axis.units for axis in domain.axes),
         projection=plane,
         vectors=vectors,
+        attributes=attributes,
         reading=values_with(data, Role.KEPT_WITH_MODEL),
     )
     return schema, groups, mode
@@ -61,7 +74,7 @@ def _report_selection(pieces: list[Piece], data: DataSettings) -> None:
     picked = {pair for piece in pieces for pair in piece.selected}
     for key in data.select:
         values = sorted(value for own, value in picked if own == key)
-        require(values, f"data.select.{key}: the source has no dimension '{key}'.")
+        require(values, f"data.select.{key}: the source has no dimension or column '{key}'.")
         log.info("Reading %s=%s", key, " or ".join(values))
 
 

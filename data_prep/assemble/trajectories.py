@@ -1,7 +1,7 @@
 """Arrange the readers' pieces, under a given schema, as trajectories whose values are unread."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -11,10 +11,12 @@ from data_prep.assemble import alignment, fixed
 from data_prep.assemble.alignment import NodeMap
 from data_prep.assemble.frames import Columns, FileSlice, LazyFrames
 from data_prep.assemble.grouping import Group
+from data_prep.assemble.partitions import are_partitions, node_weights
+from data_prep.assemble.units import unit_in
 from data_prep.io import limits
 from data_prep.io.errors import require
 from data_prep.readers.piece import Piece
-from data_prep.records import Domain, Frames, Schema, regions
+from data_prep.records import SAME, Domain, Frames, Schema, conversion, regions
 from data_prep.settings import DataSettings
 
 log = logging.getLogger(__name__)
@@ -72,18 +74,42 @@ def assemble(
     _require_fields(group, schema.variables)
     empty = LazyFrames(
         parts=[],
-        times=_times(name, pieces, framed, data.frame_stride),
+        times=_times(name, pieces, framed, data),
         calendar=schema.calendar,
         width=0,
         gathered=group.gathered.size,
-        placement=_final_placement(name, group.gathered, group.domain, schema, data),
+        placement=_final_placement(group, schema, data),
         dtype=dtype,
-        missing=tuple(data.missing),
+        missing={},
+        measured=group.domain.kind != "mesh",
     )
     place = cache(lambda domain: alignment.place(domain, group.gathered))
-    placed = {piece: place(piece.domain) for piece in pieces}
-    frames = _frames(empty, placed, [*schema.variables, *schema.forcing])
-    timeless = _static(empty, placed, [*schema.static, *rule_fields])
+    parted = are_partitions([piece.domain for piece in pieces])
+
+    @cache
+    def weight(domain: Domain) -> np.ndarray | float | None:
+        if parted:
+            return node_weights(domain, group.gathered, np.asarray(place(domain).targets))
+        return 1.0 if data.round_time else None
+
+    def slice_of(
+        piece: Piece, columns: dict[str, int], own: np.ndarray, frames: np.ndarray
+    ) -> FileSlice:
+        units = {x: conversion(unit_in(piece, x, data), group.units[x]) or SAME for x in columns}
+        where = place(piece.domain), units, weight(piece.domain)
+        return FileSlice(piece.path, piece.file, piece.load, columns, own, frames, *where)
+
+    frames, timeless = (
+        replace(
+            arrange(empty, pieces, slice_of, names),
+            width=len(names),
+            missing={x: data.marks(x) for x in names},
+        )
+        for arrange, names in (
+            (_frames, [*schema.variables, *schema.forcing]),
+            (_static, [*schema.static, *rule_fields]),
+        )
+    )
     in_memory = any(piece.in_memory for piece in pieces)
     return SourceTrajectory(name, schema, group.domain, frames, timeless, rule_fields, in_memory)
 
@@ -104,9 +130,8 @@ def _require_fields(group: Group, names: Sequence[str]) -> None:
         require(held, f"No file of the trajectory {group.name} has {name}.")
 
 
-def _final_placement(
-    name: str, gathered: Domain, domain: Domain, schema: Schema, data: DataSettings
-) -> NodeMap:
+def _final_placement(group: Group, schema: Schema, data: DataSettings) -> NodeMap:
+    name, gathered, domain = group.name, group.gathered, group.domain
     require(
         len(gathered.axes) == len(schema.coordinates)
         and gathered.geographic == (schema.projection is not None),
@@ -120,36 +145,40 @@ def _final_placement(
         f"The files of the trajectory {name} are not on the store's nodes. Use a new data.store.",
     )
     inside = regions.wanted_nodes(gathered, data.region)
+    inside = inside if group.sea is None else inside & group.sea
     return placement if inside.all() else NodeMap(domain.size, np.where(inside, targets, -1))
 
 
-def _times(name: str, pieces: list[Piece], fields: Sequence[str], stride: int) -> np.ndarray:
+def _times(name: str, pieces: list[Piece], fields: Sequence[str], data: DataSettings) -> np.ndarray:
     holders = [p for p in pieces if p.fields.keys() & set(fields)]
     times = np.unique(np.concatenate([[], *(p.times for p in holders if p.times is not None)]))
-    if holders and all(piece.station_step for piece in holders):
-        apart = min(piece.station_step or 0 for piece in holders) / np.median(np.diff(times))
+    steps = [piece.station_steps for piece in holders if piece.station_steps is not None]
+    if steps and len(times) > 2 and data.round_time is None:
+        # On a common clock, some station reports in two frames running, however sparse the data.
+        least, usual = np.min(steps, axis=0) / np.quantile(np.diff(times), [0.25, 0.5])
         require(
-            apart <= limits.MAX_FRAMES_BETWEEN_REPORTS,
-            f"The stations of {holders[0].path} report at different moments: each has a value only "
-            f"every {apart:,.0f} frames, so no frame shows the field. Round the times to a step "
-            "that they share, such as the hour or the day.",
+            least < 1.5 and usual <= limits.MAX_FRAMES_BETWEEN_REPORTS,
+            f"The stations of {holders[0].path} report at different moments, so no frame shows the "
+            "field. Put them on a common step, such as data.round_time=1h or data.round_time=1day.",
         )
-    times = times[::stride]
+    times = times[:: data.frame_stride]
     limits.check(len(times), limits.MAX_FRAMES, f"frames in {name}", "Raise data.frame_stride.")
     return times
 
 
-def _frames(empty: LazyFrames, placed: dict[Piece, NodeMap], columns: list[str]) -> LazyFrames:
+def _frames(
+    empty: LazyFrames, pieces: list[Piece], slice_of: Callable[..., FileSlice], columns: list[str]
+) -> LazyFrames:
     parts = []
-    for piece, placement in placed.items():
+    for piece in pieces:
         own = {field: index for index, field in enumerate(columns) if field in piece.fields}
         if not own or piece.times is None:
             continue
         frames = np.minimum(np.searchsorted(empty.times, piece.times), len(empty.times) - 1)
         kept = np.flatnonzero(empty.times[frames] == piece.times)
         if len(kept):
-            parts.append(FileSlice.of(piece, own, kept, frames[kept], placement))
-    return replace(empty, parts=parts, width=len(columns))
+            parts.append(slice_of(piece, own, kept, frames[kept]))
+    return replace(empty, parts=parts)
 
 
 def _check_coverage(name: str, block: LazyFrames, columns: list[str], schema: Schema) -> None:
@@ -164,13 +193,17 @@ def _check_coverage(name: str, block: LazyFrames, columns: list[str], schema: Sc
             log.warning(message, field, (~present).sum(), name, first)
 
 
-def _static(empty: LazyFrames, placed: dict[Piece, NodeMap], columns: list[str]) -> LazyFrames:
+def _static(
+    empty: LazyFrames, pieces: list[Piece], slice_of: Callable[..., FileSlice], columns: list[str]
+) -> LazyFrames:
     parts = []
     for index, field in enumerate(columns):
-        holders = [piece for piece in placed if field in piece.fields]
+        holders = [piece for piece in pieces if field in piece.fields]
         # In tables, each file and frame may know the field for other stations.
         stations = all(piece.domain.kind == "stations" for piece in holders)
-        for piece in holders if stations else holders[:1]:
+        if not stations:  # One file of each partition is enough.
+            holders = list({x.domain.key: x for x in holders[::-1]}.values())
+        for piece in holders:
             frames = np.arange(piece.frames if stations and piece.repeats_static else 1)
-            parts.append(FileSlice.of(piece, {field: index}, frames, 0 * frames, placed[piece]))
-    return replace(empty, parts=parts, times=empty.times[:1], width=len(columns), dtype="float64")
+            parts.append(slice_of(piece, {field: index}, frames, 0 * frames))
+    return replace(empty, parts=parts, times=empty.times[:1], dtype="float64")

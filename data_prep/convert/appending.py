@@ -10,6 +10,7 @@ from data_prep.assemble import splits
 from data_prep.assemble.fields import all_fields, expand
 from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble_for_store
+from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning, source_values
 from data_prep.convert.creating import begin_trajectory
 from data_prep.convert.levels import LevelWriter
@@ -28,10 +29,10 @@ log = logging.getLogger(__name__)
 
 def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
     """Add later frames and new trajectories. The meshes, statistics and splits do not change."""
-    manifest, found = read_manifest(store), finding.find(data)
+    manifest, (found, others) = read_manifest(store), finding.find(data)
     if not (changes := compare(manifest.files, found)):
         return  # Another process has just appended them.
-    pieces, files = scanning.scan(found, data, runner)
+    pieces, files = scanning.scan(found, others, settings_for(manifest.schema, data), runner)
     schema, before = manifest.schema, manifest.trajectories
     nodes = {key: read_source_nodes(store, key) for key in {entry.nodes_key for entry in before}}
     domains = {entry.name: nodes[entry.nodes_key].domain for entry in before}

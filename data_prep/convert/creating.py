@@ -10,19 +10,20 @@ from data_prep.assemble import splits
 from data_prep.assemble.fields import value_type
 from data_prep.assemble.inference import infer_schema
 from data_prep.assemble.splits import Cuts
-from data_prep.assemble.trajectories import assemble_for_store
+from data_prep.assemble.trajectories import SourceTrajectory, assemble_for_store
 from data_prep.convert import source_values, statistics
 from data_prep.convert.levels import LevelWriter
 from data_prep.convert.moments import Moments
 from data_prep.convert.source_values import WriteJob
 from data_prep.convert.tasks import TaskRunner
+from data_prep.io import limits
 from data_prep.io.errors import UnreadableError, UserError
 from data_prep.io.formats import digest, to_tree
 from data_prep.io.roles import Role, values_with
 from data_prep.meshing.source_mesh import source_nodes
 from data_prep.meshing.triangulation import check_spread
 from data_prep.readers.piece import Piece
-from data_prep.records import NodeChoice, SourceNodes, Statistics
+from data_prep.records import DEFAULT_NODES, NodeChoice, SourceNodes, Statistics
 from data_prep.settings import DataSettings
 from data_prep.sources import finding
 from data_prep.sources.finding import SourceFile
@@ -61,6 +62,8 @@ def create(
     for domain in {own.domain.key: own.domain for own in used}.values():
         points = domain.coordinates
         check_spread(points[np.isfinite(points).all(axis=1)])
+    for own in {own.domain.key: own for own in used}.values():
+        _check_mesh_size(own, data)
     used[0].read_static()  # a mistake in data.fixed shows before the long work
     jobs = [WriteJob(index, own, source_values.chunk_length(own)) for index, own in enumerate(used)]
     runner.expect(sum(own.domain.size * own.frames.width * len(own.times) * 4 for own in used))
@@ -108,6 +111,17 @@ def add_level(store: str, manifest: Manifest, choice: NodeChoice, runner: TaskRu
     for group in (f"levels/{choice.name}", *GROUPS, ""):
         arrays.write_group(store, group)
     replace(manifest, levels={**manifest.levels, choice.name: choice}).write(store)
+
+
+def _check_mesh_size(trajectory: SourceTrajectory, data: DataSettings) -> None:
+    """A grid's land is known only after converting, but its first frame shows some of the sea."""
+    usable = trajectory.domain.size
+    choice = NodeChoice(data.nodes or DEFAULT_NODES[trajectory.domain.kind]["store"])
+    if trajectory.domain.kind == "grid" and choice.count(usable) > limits.MAX_MESH_NODES:
+        usable = int((~np.isnan(trajectory.values[:1])).any(axis=(0, 2)).sum())
+    limits.check(
+        choice.count(usable), limits.MAX_MESH_NODES, "nodes in a mesh", "Lower data.nodes."
+    )
 
 
 def _begin(store: str, plan: str) -> None:

@@ -150,7 +150,8 @@ def publish_level(
     attributes = {
         "Conventions": "CF-1.11 UGRID-1.0",
         "trajectory": entry.name,
-        "units": dict(zip(schema.variables, schema.units, strict=True)),
+        "units": {name: schema.all_units[name] for name in (*schema.variables, *schema.inputs)},
+        "long_names": {k: x["long_name"] for k, x in schema.attributes.items() if "long_name" in x},
         "first_val_frame": entry.cuts[0],
         "first_test_frame": entry.cuts[1],
     }

@@ -54,7 +54,7 @@ def prepare(
             check_vacant(store)
             from data_prep.convert import creating, scanning
 
-            creating.create(store, *scanning.scan(found, data, runner), data, min_frames, runner)
+            creating.create(store, *scanning.scan(*found, data, runner), data, min_frames, runner)
         manifest = read_manifest(store)
         _check_settings(store, manifest, data)
         if _needs_append(store, manifest, data, append):
@@ -100,7 +100,7 @@ def _needs_append(store: str, manifest: Manifest, data: DataSettings, append: bo
     if data.source is None:
         return False
     try:
-        changes = compare(manifest.files, finding.find(data))
+        changes = compare(manifest.files, finding.find(data)[0])
     except urls.NoSourceError:
         if finding.public_entries(data) != manifest.source:
             raise

@@ -12,9 +12,10 @@ from data_prep.assemble import alignment
 from data_prep.assemble.fields import all_fields, expand, value_type
 from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble
+from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning
 from data_prep.convert.tasks import TaskRunner
-from data_prep.io.errors import UserError, reading, require
+from data_prep.io.errors import UserError, listing, reading, require
 from data_prep.readers import names
 from data_prep.readers.netcdf import datasets
 from data_prep.readers.tables import sheets
@@ -32,13 +33,13 @@ def open_raw(
 
     Inputs may be absent, a frame may hold only forcing, and `data.frame_stride` is not applied.
     """
-    data = replace(DataSettings(**schema.reading), frame_stride=1)
+    data = settings_for(schema, replace(DataSettings(**schema.reading), frame_stride=1))
     with TaskRunner(DaskSettings(workers=0)) as runner:
         if isinstance(source, xr.Dataset):
             pieces = datasets.scan_object(source, "the dataset", data)
         else:
             data = replace(data, source=source, reader="auto")
-            pieces, _ = scanning.scan(finding.find(data), data, runner)
+            pieces, _ = scanning.scan(*finding.find(data), data, runner)
         names = [*expand(all_fields(pieces), schema.variables, "data.variables"), *schema.inputs]
         groups, _ = group_pieces(pieces, names, data, schema)
         dtype, framed = value_type(pieces, schema.variables), [*schema.variables, *schema.forcing]
@@ -54,12 +55,12 @@ def read_points(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] 
     spelling = {k: v for k, v in schema.reading.items() if k in ("encoding", "station_column")}
     settings = DataSettings(coordinates=list(schema.coordinates), **spelling)
     with reading(path):
-        sheet = sheets.read_sheet(path, settings)
+        sheet = sheets.read_sheets(path, settings)[0]
     usual = (names.LONGITUDE, names.LATITUDE) if schema.projection else (names.X, names.Y, names.Z)
     columns = []
     for name, others in zip(schema.coordinates, usual, strict=False):
         column = names.find([name, *others], sheet.columns)
-        require(column, f"{path} has no column {name}, only {', '.join(sheet.columns)}.")
+        require(column, f"{path} has no column {name}, only {listing(sheet.columns, 30)}.")
         columns.append(read_coordinates(sheet, str(column), settings))
     points = np.column_stack(columns)
     if len(lines := sheet.rows.index[np.isnan(points).any(axis=1)]):

@@ -1,5 +1,7 @@
 """Fetch the source files, and have their readers describe them."""
 
+import logging
+import os
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -8,13 +10,16 @@ from pathlib import Path
 
 from data_prep.assemble.fields import mark_static
 from data_prep.convert.tasks import TaskRunner
-from data_prep.io.errors import UserError, reading, require
-from data_prep.io.file_kinds import READERS, reader_of
+from data_prep.io.errors import UserError, listing, reading, require
+from data_prep.io.file_kinds import READERS, first_bytes, is_dataset, reader_of
+from data_prep.io.own_files import NO_OBSERVATIONS, is_forecast
 from data_prep.readers.piece import Piece
 from data_prep.records import Domain
 from data_prep.settings import DataSettings
 from data_prep.sources.fetching import cache_folder, fetch
 from data_prep.sources.finding import SourceFile
+
+log = logging.getLogger(__name__)
 
 _FILES_A_TASK = 16
 _COST_OF_A_FILE = 250_000
@@ -22,13 +27,21 @@ _COST_OF_A_FILE = 250_000
 
 
 def scan(
-    files: list[SourceFile], data: DataSettings, runner: TaskRunner
+    files: list[SourceFile], others: list[str], data: DataSettings, runner: TaskRunner
 ) -> tuple[list[Piece], list[SourceFile]]:
-    """Return the files' contents as pieces, and the files with their checksums."""
+    """Return the files' contents as pieces, and the files with their checksums.
+
+    `others` lie beside them, and are counted unless a file refers to them.
+    """
     scratch = Path(runner.enter_context(tempfile.TemporaryDirectory(dir=cache_folder(data.cache))))
     runner.expect(sum(file.size for file in files))
     staged = list(runner.map(partial(fetch, data, scratch), files, "Fetching files", here=True))
     shown = {path: name for _, paths in staged for path, name in paths.items()}
+    used = {os.path.normpath(file.beside(name)) for file, _ in staged for name in file.companions}
+    if left := [url.rpartition("/")[2] for url in others if os.path.normpath(url) not in used]:
+        log.warning(
+            "Left out %d files of another kind, or that are forecasts: %s", len(left), listing(left)
+        )
     kinds = {reader_of(path) or "xarray" for path in shown}
     require(
         data.reader != "auto" or len(kinds) == 1,
@@ -59,14 +72,20 @@ def _scan(kind: str, data: DataSettings, shown: dict[str, str]) -> list[Piece]:
     for paths in [list(shown)] if reader.together else [[path] for path in shown]:
         try:
             with reading(paths[0]):
+                for path in paths:
+                    require(not is_forecast(path), f"{path} {NO_OBSERVATIONS}")
                 pieces += import_module(f"data_prep.readers.{reader.module}").scan(paths, data)
         except UserError as error:  # name an archive's member, not its unpacked copy
             for path in paths:
-                error.args = (str(error).replace(path, shown[path]),)
-            if data.reader == "auto" and not reader_of(paths[0]):
+                error.args = (error.args[0].replace(path, shown[path]),)
+            if (
+                data.reader == "auto"
+                and not reader_of(paths[0])
+                and not is_dataset(first_bytes(paths[0]))
+            ):
                 error.args = (
                     f"{error} Its suffix is unknown, so it was taken for NetCDF: name its kind "
-                    "with data.reader or, if it is a workbook, save it as CSV.",
+                    "with data.reader.",
                 )
             raise
     return [replace(piece, path=shown[piece.path]) for piece in pieces]

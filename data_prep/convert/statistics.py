@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from data_prep.convert.moments import Moments
-from data_prep.io.errors import require
+from data_prep.io.errors import listing, require
 from data_prep.records import Schema, Statistics, day_of_year
 
 
@@ -27,7 +27,7 @@ def fit(
     empty = [n for n, value in zip(names, [*mean, *static[0]], strict=True) if np.isnan(value)]
     require(
         not empty,
-        f"The training split has no value of {', '.join(empty)}. Choose other fields with "
+        f"The training split has no value of {listing(empty, 30)}. Choose other fields with "
         "data.variables and data.inputs, or change data.split, data.select or data.region.",
     )
     count = len(schema.variables)

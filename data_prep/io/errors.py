@@ -1,12 +1,27 @@
 """Errors for mistakes that the user can put right."""
 
 import difflib
+import re
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from tarfile import ReadError
+from zipfile import BadZipFile
+
+_LONGEST = 1200
 
 
 class UserError(Exception):
     """Bad settings or input. The message names the cause and the fix; commands exit with 2."""
+
+    def __str__(self) -> str:
+        """A message may quote a file, so cut what would fill the screen. The advice comes last."""
+        text = re.sub(r"(\S{200})\S{4,}", r"\1...", super().__str__())
+        return (
+            text
+            if len(text) <= _LONGEST
+            else f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"
+        )
 
 
 def require(condition: object, message: str) -> None:
@@ -16,7 +31,7 @@ def require(condition: object, message: str) -> None:
 
 
 class UnreadableError(UserError):
-    """A file is damaged, or is not what its name says."""
+    """A library cannot read a file."""
 
 
 @contextmanager
@@ -28,9 +43,11 @@ def reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        advice = "Save it in another form, or leave it out of data.source."
+        if isinstance(error, EOFError | BadZipFile | ReadError | zlib.error):
+            advice = "It is truncated or damaged: replace it, or leave it out of data.source."
         raise UnreadableError(
-            f"{name} cannot be read: {cause.rstrip('.')}. If it is truncated or damaged, "
-            "replace it or leave it out of data.source."
+            f"{name} cannot be read: {cause[:300].rstrip('.')}. {advice}"
         ) from error
 
 
@@ -42,7 +59,7 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Return names for a message: the first few and the last, if there are many."""
-    texts = [str(name) for name in names]
+    texts = [text if len(text) <= 80 else f"{text[:30]}...{text[-45:]}" for text in map(str, names)]
     if len(texts) > most:
         texts[most - 2 : -1] = [f"... ({len(texts):,} in all)"]
     return ", ".join(texts)

@@ -1,6 +1,7 @@
 """The table of readers, and the files that each takes."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -13,13 +14,27 @@ class Reader(NamedTuple):
     """Whether its `scan` must see all files at once."""
 
 
+EXODUS = r"\.(e|exo|ex2|exodus)(-s\d+)?(\.\d+\.\d+)?"
+WORKBOOK = r"\.(xls[xmb]?|ods)"
 READERS = {
     "scalar_flow": Reader("scalar_flow", (r"sim_\d+\.tar",)),
     "tfrecord": Reader("tfrecord", (r"\.tfrecords?",)),
     "xarray": Reader("netcdf.datasets", (r"\.(nc[34]?|cdf|netcdf|zarr|gri?b[12]?)",)),
-    "mesh": Reader("meshes.series", (r"\.(pvd|xdmf|xmf)", r"\.pvtu", r"\.(vtu|vtk)")),
+    "mesh": Reader(
+        "meshes.series",
+        (
+            r"\.(pvd|xdmf|xmf)",
+            r"\.series",
+            r"\.(pvt[uirsp]|vtm)",
+            r"\.(vt[ukirs])",
+            r"\.vtp",
+            EXODUS,
+        ),
+    ),
     "table": Reader(
-        "tables.layouts", (r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?|parquet|pq)",), together=True
+        "tables.layouts",
+        (r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?|parquet|pq)", WORKBOOK),
+        together=True,
     ),
 }
 
@@ -35,3 +50,16 @@ def choose_reader(names: list[str], wanted: str) -> tuple[str | None, list[str]]
             if matching := [name for name in names if re.search(f"(?i)(?:{pattern})$", name)]:
                 return key, matching
     return None, []
+
+
+def is_dataset(head: bytes) -> bool:
+    """Whether a file that begins with these bytes is NetCDF or GRIB, whatever its name."""
+    return head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF", b"GRIB")
+
+
+def first_bytes(path: str) -> bytes:
+    """Return the beginning of a local file, and nothing for a folder or a URL."""
+    if "://" in path or not Path(path).is_file():
+        return b""
+    with Path(path).open("rb") as file:
+        return file.read(8)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import binary_dilation, binary_erosion
 from scipy.spatial import KDTree
 
-from data_prep.meshing.locating import CellLocator
 from data_prep.records import simplices
+from data_prep.records.locating import CellLocator
 
 _MAX_PROBES = 512
 

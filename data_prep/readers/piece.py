@@ -12,6 +12,8 @@ from data_prep.sources.finding import SourceFile
 ReadValues = Callable[[list[str], np.ndarray], list[np.ndarray]]
 """From field names and rising frame numbers to an array for each field, which broadcasts to
 (frame, node). It is sent to Dask workers, so it holds paths and no open files."""
+ALONG_GRID = "along an axis of the source's grid, not eastward or northward"
+"""The `comment` of such a vector component."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Field:
     vector: str | None = None
     idle: bool = False
     """A component that points out of a flat mesh's plane, and is zero."""
+    attributes: dict[str, str] = field(default_factory=dict)
+    """CF's `long_name`, `standard_name` and `comment`."""
+    sea: tuple[int, ...] = ()
+    """In an ocean model's land mask, the values at sea."""
+    left_out: str = ""
+    """Why it is not forecast by default, where the user might expect that."""
     problem: str | None = None
     """Why it cannot be read with these settings, should it be asked for."""
 
@@ -54,8 +62,10 @@ class Piece:
     file: SourceFile = field(default_factory=lambda: SourceFile(uuid.uuid4().hex))
     """Where it comes from. An object in Python is unlike any that came before."""
     in_memory: bool = False
-    station_step: float | None = None
-    """The usual time between one station's values, where the stations have their own times."""
+    station_steps: np.ndarray | None = None
+    """The 5% quantile and the median of the times from one value of a station to its next."""
+    flags: tuple[str, ...] = ()
+    """The keys of `data.keep` that the reader has applied."""
 
 
 def components(name: str, count: int, field: Field) -> dict[str, Field]:

@@ -1,4 +1,4 @@
-"""Split polygons and polyhedra into simplices, and carry cell data to the nodes."""
+"""Split polygons and polyhedra into simplices, and carry data from cells and faces to nodes."""
 
 from functools import cache
 
@@ -36,9 +36,11 @@ def split(points: np.ndarray, blocks: list[np.ndarray]) -> tuple[np.ndarray, np.
     return np.concatenate(cells), np.concatenate(parents)
 
 
-def cell_weights(points: np.ndarray, cells: np.ndarray, parents: np.ndarray) -> sparse.csr_array:
-    """Return (node, given cell): each given cell's volume, at each of its nodes."""
-    volume = np.bincount(parents, simplices.volumes(points, cells))
+def cell_weights(
+    points: np.ndarray, cells: np.ndarray, parents: np.ndarray, count: int
+) -> sparse.csr_array:
+    """Return (node, given cell): each of the `count` given cells' volume, at its nodes."""
+    volume = np.bincount(parents, simplices.volumes(points, cells), count)
     entries = np.ones(cells.size), (cells.ravel(), parents.repeat(cells.shape[1]))
     weights = sparse.csr_array(entries, shape=(len(points), len(volume)))
     weights.data = volume[weights.indices]
@@ -97,3 +99,32 @@ def spanned_axes(points: np.ndarray, dim: int, path: str) -> list[int]:
         "and networks of lines are not supported: give a flat mesh or a volume.",
     )
     return list(axes)
+
+
+def between(values: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
+    """Interpolate along an axis at fractional indices. At an end or a coast, one side counts."""
+    positions = positions.clip(0, values.shape[axis] - 1)
+    low, high = (values.take(x(positions).astype(np.int64), axis) for x in (np.floor, np.ceil))
+    share = np.expand_dims(positions % 1, tuple(range(1, values.ndim - axis))).astype(np.float32)
+    return np.where(np.isnan(low), high, np.where(np.isnan(high), low, low + share * (high - low)))
+
+
+def split_polyhedra(
+    points: np.ndarray, sizes: np.ndarray, corners: np.ndarray, owners: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split like `_split_solids`. A face has `sizes` of the `corners`, and one of `owners`."""
+    rank, starts = simplices.coordinate_rank(points), np.cumsum(sizes) - sizes
+    lowest = np.full(owners.max() + 1, len(points))
+    np.minimum.at(lowest, owners.repeat(sizes), rank[corners])
+    by_rank = np.argsort(rank)
+    tetrahedra, parents = [], []
+    for size in np.unique(sizes):
+        polygons, owner = (
+            corners[starts[sizes == size, None] + np.arange(size)],
+            owners[sizes == size],
+        )
+        facing = rank[polygons].min(axis=1) > lowest[owner]
+        triangles = _fan(polygons[facing], rank[polygons[facing]].argmin(axis=1)).reshape(-1, 3)
+        parents.append(owner[facing].repeat(size - 2))
+        tetrahedra.append(np.column_stack([by_rank[lowest[parents[-1]]], triangles]))
+    return np.concatenate(tetrahedra), np.concatenate(parents)

@@ -8,9 +8,11 @@ from data_prep.records.projection import EARTH_RADIUS
 from data_prep.records.schema import Schema
 from data_prep.records.simplices import neighbours, volumes
 from data_prep.records.ugrid import cell_dimension, cells_attributes, topology_attributes
+from data_prep.records.units import SAME, conversion
 
 __all__ = [
-    "DAY", "DEFAULT_NODES", "EARTH_RADIUS", "EPOCH", "SPLITS", "Axis", "Domain", "Frames", "Level",
-    "Mesh", "NodeChoice", "Schema", "SourceNodes", "Statistics", "Trajectory", "cell_dimension",
-    "cells_attributes", "day_of_year", "neighbours", "parse_time", "topology_attributes", "volumes",
+    "DAY", "DEFAULT_NODES", "EARTH_RADIUS", "EPOCH", "SAME", "SPLITS", "Axis", "Domain", "Frames",
+    "Level", "Mesh", "NodeChoice", "Schema", "SourceNodes", "Statistics", "Trajectory",
+    "cell_dimension", "cells_attributes", "conversion", "day_of_year", "neighbours", "parse_time",
+    "topology_attributes", "volumes",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.io.errors import UserError, require
+from data_prep.io.errors import UserError
 
 EPOCH = "days since 1970-01-01"
 DAY = 86_400
@@ -18,39 +18,33 @@ YEAR = {
     "360_day": 360.0,
 }
 GREGORIAN = ("standard", "proleptic_gregorian")
-_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
-_SECONDS = "seconds since 1970-01-01"
-_ISO = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::([\d.]+))?)?Z?)?)?)?")
+SECONDS = "seconds since 1970-01-01"
+ISO_DATE = re.compile(
+    r"(-?\d{1,4}(?=-)|\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ]+(\d\d?)(?::(\d\d?)(?::([\d.]+))?)?)?)?)?"
+)
+# Those of RFC 822, and others that mean the same everywhere.
+_ZONES = {
+    "Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1,
+    "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7,
+    "MDT": -6, "PST": -8, "PDT": -7, "AKST": -9, "AKDT": -8, "HST": -10,
+}  # fmt: skip
+_ZONE = re.compile(
+    rf"(?i)(?:(?<![a-z])({'|'.join(_ZONES)})|(?<=:\d\d)|(?<=\.\d)|(?<=\.\d{{3}})|(?<= ))"
+    r" *(?:([+-])(\d\d?):?(\d\d)?)?$"
+)
 
 
-def decode(values: np.ndarray, units: str, calendar: str) -> tuple[np.ndarray, str | None]:
-    """Return our times and their calendar for a time coordinate, as numbers or as dates."""
-    import cftime
+def split_zone(text: str) -> tuple[str, float]:
+    """Return a date without the time zone at its end, and that zone's seconds ahead of UTC.
 
-    values = np.ravel(values)
-    if values.dtype.kind == "M":
-        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s") / DAY, "standard"
-    if values.dtype.kind == "m":
-        return values / np.timedelta64(1, "s"), None
-    if values.dtype.kind in "OSU":
-        calendar = _canonical(getattr(values[0], "calendar", calendar))
-        return np.array([parse_time(value, calendar) for value in values]), calendar
-    numbers = values.astype(np.float64)
-    unit, since, origin = units.lower().partition(" since ")
-    if not since or not origin.strip()[:1].isdigit():
-        return numbers, None
-    calendar, unit = _canonical(calendar), unit.strip()
-    start = cftime.num2date(0, f"days since {origin.upper()}", calendar)
-    if unit.rstrip("s") in ("month", "year"):
-        return _months_after(start, numbers * (12 if unit[0] == "y" else 1)), calendar
-    if unit.startswith("nanosecond"):
-        scale = 1e-9
-    else:
-        later = cftime.num2date(1, f"{unit} since {origin.upper()}", calendar)
-        scale = (later - start).total_seconds()
-    seconds = numbers * scale + float(cftime.date2num(start, _SECONDS, calendar))
-    # Fractions of days and hours are inexact; the same instant must be equal in every unit.
-    return (np.round(seconds, 3) if scale > 1 else seconds) / DAY, calendar
+    `UTC+1` is an hour ahead. pandas and POSIX take it for an hour behind.
+    """
+    match = _ZONE.search(text := text.strip())
+    if match is None:
+        return text, 0
+    name, sign, hours, minutes = match.groups()
+    offset = (int(hours or 0) + int(minutes or 0) / 60) * (-1 if sign == "-" else 1)
+    return text[: match.start()].strip(), 3600 * (_ZONES[(name or "Z").upper()] + offset)
 
 
 def parse_time(when: Any, calendar: str | None) -> float:
@@ -65,8 +59,8 @@ def parse_time(when: Any, calendar: str | None) -> float:
     if getattr(when, "tzinfo", None) is not None:
         when = (when - when.utcoffset()).replace(tzinfo=None)
     text = when.decode() if isinstance(when, bytes) else str(when)
-    match = _ISO.fullmatch(text.strip().replace("_", " "))
-    if match is None:
+    plain, offset = split_zone(text.replace("_", " "))
+    if (match := ISO_DATE.fullmatch(plain)) is None:
         raise UserError(f"'{text}' is not a date. Write it like 2018-01-31 or 2018-01-31T12:00.")
     year, month, day, hour, minute, second = match.groups()
     try:
@@ -76,7 +70,7 @@ def parse_time(when: Any, calendar: str | None) -> float:
         )  # fmt: skip
     except ValueError:
         raise UserError(f"The {calendar} calendar has no date {text}.") from None
-    return (float(cftime.date2num(date, _SECONDS, calendar)) + float(second or 0)) / DAY
+    return (float(cftime.date2num(date, SECONDS, calendar)) + float(second or 0) - offset) / DAY
 
 
 def to_dates(times: np.ndarray, calendar: str | None) -> np.ndarray:
@@ -110,22 +104,3 @@ def day_of_year(times: np.ndarray, calendar: Any) -> np.ndarray:
         for date in cftime.num2date(days, EPOCH, calendar)
     ]
     return np.array(found, np.int64)[index]
-
-
-def _canonical(calendar: str) -> str:
-    name = calendar.strip().lower() or "standard"
-    name = _ALIASES.get(name, name)
-    require(name in YEAR, f"The calendar '{calendar}' is not one of {', '.join(YEAR)}.")
-    return name
-
-
-def _months_after(start: Any, months: np.ndarray) -> np.ndarray:
-    """Months differ in length, so interpolate between whole ones."""
-    import cftime
-
-    whole = np.arange(np.floor(months.min()), np.floor(months.max()) + 2).astype(int)
-    dates = [
-        start.replace(year=start.year + index // 12, month=index % 12 + 1, day=1)
-        for index in whole + start.month - 1
-    ]
-    return np.interp(months, whole, cftime.date2num(dates, EPOCH, start.calendar)) + start.day - 1

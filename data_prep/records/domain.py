@@ -1,14 +1,18 @@
 """Where a source's nodes are, in its own coordinates and layout."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from data_prep.io.errors import UserError
 from data_prep.io.formats import digest
+from data_prep.records.units import SAME, conversion, converted
 
+DEGREES = ("degrees_east", "degrees_north")
 Kind = Literal["grid", "stations", "mesh"]
 
 
@@ -35,6 +39,8 @@ class Domain:
     """A mesh's simplices (cell, dim + 1)."""
     labels: tuple[str, ...] | None = None
     """The stations' names."""
+    grid_mapping: dict[str, Any] | None = None
+    """The CF grid mapping variable and the projection's own axes, as `xarray.Dataset.to_dict`."""
 
     @classmethod
     def of_points(
@@ -45,8 +51,9 @@ class Domain:
         geographic: bool = False,
         cells: np.ndarray | None = None,
         labels: tuple[str, ...] | None = None,
+        units: Sequence[str] = ("", "", ""),
     ) -> "Domain":
-        units = ("degrees_east", "degrees_north") if geographic else ("", "", "")
+        units = DEGREES if geographic else units
         axes = tuple(
             Axis(names[axis], ("node",), values.astype(np.float64), units[axis])
             for axis, values in enumerate(points.T)
@@ -72,6 +79,14 @@ class Domain:
         """(node, dim) float64."""
         return np.column_stack([self.spread(a, a.values).ravel() for a in self.axes]).astype(float)
 
+    @property
+    def is_turned(self) -> bool:
+        """Whether it is a grid on the globe whose rows do not all run east."""
+        if self.kind != "grid" or not self.geographic:
+            return self.grid_mapping is not None
+        lat = self.spread(self.axes[1], self.axes[1].values)
+        return not any(np.allclose(lat, lat.take([0], axis), atol=1e-5) for axis in range(lat.ndim))
+
     @cached_property
     def key(self) -> str:
         """Equal for equal domains."""
@@ -87,6 +102,22 @@ class Domain:
         """Broadcast values that are shaped like `axis` to the domain's shape."""
         index = tuple(slice(None) if dim in axis.dims else None for dim in self.dims)
         return np.broadcast_to(values[index], self.shape)
+
+    def in_units(self, units: Sequence[str], where: str) -> "Domain":
+        """Return the domain with each axis in the given unit; an empty one leaves it alone."""
+        axes = []
+        for axis, unit in zip(self.axes, units, strict=False):
+            change = conversion(axis.units, unit)
+            if change is None:
+                raise UserError(
+                    f"In {where}, {axis.name} is in '{axis.units}', which cannot be converted to "
+                    f"'{unit}'. Use files with the same kind of coordinates."
+                )
+            if change != SAME or (unit and not axis.units):
+                axis = replace(axis, values=converted(axis.values, change), units=unit)
+            axes.append(axis)
+        changed = any(new is not old for new, old in zip(axes, self.axes, strict=False))
+        return replace(self, axes=(*axes, *self.axes[len(axes) :])) if changed else self
 
     def with_points(
         self, points: np.ndarray, cells: np.ndarray | None, labels: tuple[str, ...] | None

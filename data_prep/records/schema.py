@@ -29,12 +29,22 @@ class Schema:
     """PROJ string from longitude and latitude to the plane, in metres; None if not needed."""
     vectors: dict[str, list[str]] = field(default_factory=dict, hash=False)
     """The components of each vector field."""
+    attributes: dict[str, dict[str, str]] = field(default_factory=dict, hash=False)
+    """What the source says of each field: `long_name`, `standard_name`, `comment`, and an input's
+    `units`."""
     reading: dict[str, Any] = field(default_factory=dict, hash=False)
     """The `data.*` settings with which the raw files were read."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
         return *self.static, *self.forcing
+
+    @property
+    def all_units(self) -> dict[str, str]:
+        """The unit of each variable, input and coordinate; empty where none is stated."""
+        inputs = {name: self.attributes.get(name, {}).get("units", "") for name in self.inputs}
+        coordinates = dict(zip(self.coordinates, self.coordinate_units, strict=True))
+        return coordinates | inputs | dict(zip(self.variables, self.units, strict=True))
 
     @property
     def year(self) -> float | None:

@@ -1,5 +1,6 @@
 """Bring a source file within reach: download it, unpack it, or simulate the demo."""
 
+import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +9,15 @@ import platformdirs
 
 from data_prep import demo
 from data_prep.io import urls
-from data_prep.io.errors import reading, require
+from data_prep.io.errors import listing, reading, require
 from data_prep.io.file_kinds import reader_of
 from data_prep.io.formats import digest
 from data_prep.settings import DEMO, DataSettings
 from data_prep.sources import finding
 from data_prep.sources.companions import companions
 from data_prep.sources.finding import SourceFile
+
+log = logging.getLogger(__name__)
 
 
 def fetch(data: DataSettings, scratch: Path, file: SourceFile) -> tuple[SourceFile, dict[str, str]]:
@@ -39,10 +42,18 @@ def fetch(data: DataSettings, scratch: Path, file: SourceFile) -> tuple[SourceFi
             shutil.unpack_archive(path, folder, "zip")
         else:
             shutil.unpack_archive(path, folder, "tar", filter="data")
-    members = finding.data_files(
-        [str(member) for member in folder.rglob("*")], str(folder), data.reader
-    )
-    members = [member for member in members if reader_of(member)]
+    contents = [
+        str(member) for member in folder.rglob("*") if member.is_file() or member.suffix == ".zarr"
+    ]
+    members, others = finding.data_files(contents, str(folder), data.reader)
+    members = [
+        member for member in members if reader_of(member) or not finding.ARCHIVE.search(member)
+    ]
+    used = {str(Path(member).parent / name) for member in members for name in companions(member)}
+    if others := [
+        Path(other).name for other in others if other not in used and ".zarr/" not in other
+    ]:
+        log.warning("Left out %d files of %s: %s", len(others), file.name, listing(others))
     require(members, f"{file.url} holds no file of a kind that can be read.")
     members.sort(key=finding.natural_key)
     return file, {member: file.url + member.removeprefix(str(folder)) for member in members}

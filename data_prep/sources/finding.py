@@ -1,4 +1,4 @@
-"""Find the files that `data.source` names, without opening them."""
+"""Find the files that `data.source` names."""
 
 import re
 import zlib
@@ -8,7 +8,8 @@ from typing import Any
 
 from data_prep.io import limits
 from data_prep.io.errors import require
-from data_prep.io.file_kinds import choose_reader, reader_of
+from data_prep.io.file_kinds import choose_reader, first_bytes, is_dataset, reader_of
+from data_prep.io.own_files import is_forecast
 from data_prep.io.urls import NoSourceError, absolute, is_web, public, reaching
 from data_prep.settings import DEMO, DataSettings
 
@@ -61,24 +62,37 @@ def natural_key(text: str) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]
 
 
-def find(data: DataSettings) -> list[SourceFile]:
-    """Return the source's files in natural order, without opening them."""
+def find(data: DataSettings) -> tuple[list[SourceFile], list[str]]:
+    """Return the source's files in natural order, and the other files that its folders hold."""
     found: dict[str, SourceFile] = {}
+    others = []
     for entry in entries(data):
         if entry == DEMO:
             found[entry] = SourceFile(entry)
         else:
-            found |= {file.url: file for file in _expand(entry, data.reader)}
+            chosen, left = _expand(entry, data.reader)
+            found |= {file.url: file for file in chosen}
+            others += left
     limits.check(len(found), limits.MAX_FILES, "source files", "Name fewer in data.source.")
-    return sorted(found.values(), key=lambda file: natural_key(file.url))
+    in_order = sorted(found.values(), key=lambda file: natural_key(file.url))
+    return in_order, [url for url in others if url not in found]
 
 
-def data_files(urls: list[str], root: str, reader: str) -> list[str]:
-    """Return the data files and archives among the contents of a folder."""
+def data_files(urls: list[str], root: str, reader: str) -> tuple[list[str], list[str]]:
+    """Return the data files and archives among the contents of a folder, and the other files."""
     urls = [url for url in urls if not _NOT_DATA.search(url.removeprefix(root))]
-    taken = choose_reader(urls, reader)[1]
-    archives = [url for url in urls if ARCHIVE.search(url) and not reader_of(url)]
-    return taken + archives
+    # Looking into remote files would be slow. A forecast among them is refused once it is fetched.
+    local = [url for url in urls if "://" not in url]
+    forecasts = set(filter(is_forecast, local))
+    taken = choose_reader([url for url in urls if url not in forecasts], reader)[1]
+    # A model's output may have no suffix, beside logs and tables that have one.
+    if reader in ("auto", "xarray") and (not taken or reader_of(taken[0]) == "table"):
+        unnamed = [
+            url for url in local if not reader_of(url) and not re.search(r"(?i)\.[a-z]\w*$", url)
+        ]
+        taken = [url for url in unnamed if is_dataset(first_bytes(url))] or taken
+    taken += [url for url in urls if ARCHIVE.search(url) and not reader_of(url)]
+    return taken, sorted(set(urls) - set(taken))
 
 
 def stat(url: str) -> SourceFile:
@@ -102,14 +116,14 @@ def _describe(url: str, infos: list[dict[str, Any]]) -> SourceFile:
     return SourceFile(url, sum(info["size"] or 0 for info in infos), max(stamps, default=""))
 
 
-def _expand(entry: str, reader: str) -> list[SourceFile]:
+def _expand(entry: str, reader: str) -> tuple[list[SourceFile], list[str]]:
     if is_web(entry) and not entry.endswith("/"):
-        return [SourceFile(entry)]
+        return [SourceFile(entry)], []
     if is_web(entry) and reader == "tfrecord":  # buckets on the web cannot be listed
-        return [SourceFile(entry + name) for name in _TFRECORD_FILES]
+        return [SourceFile(entry + name) for name in _TFRECORD_FILES], []
     with reaching(entry) as fs:
         if not is_web(entry) and fs.exists(entry) and not _is_folder(fs, entry):
-            return [stat(entry.rstrip("/"))]
+            return [stat(entry.rstrip("/"))], []
         is_glob = not is_web(entry) and not fs.exists(entry) and re.search(r"[*?\[]", entry)
         matches = fs.glob(entry, detail=True) if is_glob else {entry: fs.info(entry)}
         infos: dict[str, dict[str, Any]] = {}
@@ -120,19 +134,19 @@ def _expand(entry: str, reader: str) -> list[SourceFile]:
         remote = "://" in entry and not is_web(entry)
         infos = {fs.unstrip_protocol(p) if remote else p: info for p, info in infos.items()}
     root = re.split(r"[*?\[]", entry)[0].rpartition("/")[0] if is_glob else entry
-    chosen = data_files(list(infos), root, reader)
+    chosen, others = data_files(list(infos), root, reader)
     if is_glob and not chosen:  # a pattern may name files whose suffix we do not know
-        chosen = list(infos)
+        chosen, others = list(infos), []
     require(
         chosen,
-        f"{entry} holds no file of a kind that can be read: NetCDF, Zarr, GRIB, CSV, Parquet, VTU, "
-        "PVD, XDMF, TFRecord or an archive of them. Name files with other suffixes by a pattern.",
+        f"{entry} holds no file of a kind that can be read: NetCDF, Zarr, GRIB, CSV, Parquet, "
+        "Excel, VTK, XDMF, Exodus, TFRecord or an archive of them. Name other files by a pattern.",
     )
     plain = {url for url in chosen if infos[url]["type"] == "file" and not infos[url].get("islink")}
     return [
         _describe(url, [infos[url]]) if url in plain and not is_web(url) else stat(url)
         for url in chosen
-    ]
+    ], others
 
 
 def _is_folder(fs: Any, path: str) -> bool:
@@ -146,8 +160,11 @@ def _walk(fs: Any, folder: str) -> dict[str, dict[str, Any]]:
     if not is_web(folder) and not _is_folder(fs, folder):
         ours = any(fs.exists(f"{folder}/{name}") for name in ("manifest.json", "unfinished"))
         return {} if ours else {folder: fs.info(folder)}
-    found = {}
-    for info in fs.ls(folder, detail=True):
+    found: dict[str, dict[str, Any]] = {}
+    contents = fs.ls(folder, detail=True)
+    if {"data.json", "config.yaml"} <= {info["name"].rpartition("/")[2] for info in contents}:
+        return found  # a run
+    for info in contents:
         name = info["name"].rstrip("/")
         if info["type"] != "directory" and not (info.get("islink") and fs.isdir(name)):
             found[name] = info

@@ -14,7 +14,7 @@ from data_prep.settings import DataSettings, upgrade_schema
 from data_prep.sources.finding import SourceFile
 from data_prep.store import keys
 
-FORMAT = 1
+FORMAT = 2
 GROUPS = ("sites", "source", "levels")
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"

@@ -116,5 +116,6 @@ def read_source_nodes(store: str, key: str) -> SourceNodes:
     )
     cells = arrays.read(store, f"{path}/cells") if saved["kind"] == "mesh" else None
     labels = saved["labels"] and tuple(saved["labels"])
-    domain = Domain(saved["kind"], tuple(saved["dims"]), axes, saved["geographic"], cells, labels)
+    dims, mapping = tuple(saved["dims"]), saved.get("grid_mapping")
+    domain = Domain(saved["kind"], dims, axes, saved["geographic"], cells, labels, mapping)
     return SourceNodes(domain, *(arrays.read(store, f"{path}/{x}") for x in ("usable", "fixed")))

@@ -134,7 +134,7 @@ def _variables(store: str, manifest: Manifest) -> list[str]:
         ["forecast"] * len(schema.variables)
         + ["forcing"] * len(schema.forcing)
         + ["static"] * len(schema.static),
-        [*schema.units, *[""] * (len(schema.forcing) + len(schema.static))],
+        (schema.all_units[name] for name in (*schema.variables, *schema.forcing, *schema.static)),
         (f"{mean:.6g}" for mean in (*figures.mean, *figures.forcing_mean, *figures.static_mean)),
         (f"{std:.4g}" for std in (*figures.std, *figures.forcing_std, *figures.static_std)),
         [*missing, *[""] * len(schema.static)],

@@ -20,6 +20,8 @@ def write_source_nodes(store: str, nodes: SourceNodes) -> None:
     arrays.write(store, f"{path}/fixed", nodes.fixed, ("node", "feature"))
     axes = [{"name": a.name, "dims": a.dims, "units": a.units} for a in domain.axes]
     plain = {key: getattr(domain, key) for key in ("kind", "dims", "geographic", "labels")}
+    if domain.grid_mapping:
+        plain["grid_mapping"] = domain.grid_mapping
     arrays.write_group(store, path, {**plain, "axes": axes})
 
 

@@ -52,6 +52,8 @@ def _tidy(name: str, value: Any) -> Any:
         not isinstance(value, bool) or bool in kinds,
         f"{name} cannot be {str(value).lower()}. In YAML, put words such as no in quotes.",
     )
+    if isinstance(value, dict) and dict[str, str] in kinds:
+        return {key: str(text) for key, text in value.items()}
     if isinstance(value, str) and list[str] in kinds and str not in kinds:
         return [part.strip() for part in value.split(",")]
     return value

@@ -60,6 +60,8 @@ def to_yaml(settings: Settings) -> str:
 def read_override(text: str) -> Tree:
     """Read `key=value`."""
     key, _, written = text.partition("=")
+    if key.startswith("data.units."):  # A unit such as 1e-3 or % is text.
+        return nest(key, _unquoted(written))
     try:
         tree: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={written}"]))
         parsed = tree["value"]

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from data_prep.io.errors import require
+from data_prep.io.own_files import PERIOD, REFERENCE_TIME, SOURCE
 from data_prep.records import (
     Domain,
     Mesh,
@@ -17,9 +18,7 @@ from data_prep.records import (
 )
 from fen_dist.forecasting.dynamics import Dynamics
 
-SOURCE = "fen_dist"
 TOPOLOGY, CELLS, STATION = "mesh_topology", "mesh_cells", "station"
-REFERENCE_TIME, PERIOD = "forecast_reference_time", "forecast_period"
 
 
 def forecast_dataset(
@@ -34,7 +33,8 @@ def forecast_dataset(
     vectors = {part: vector for vector, parts in schema.vectors.items() for part in parts}
     for feature, (name, units) in enumerate(zip(schema.variables, schema.units, strict=True)):
         field = values[..., feature].reshape(len(times), *domain.shape)
-        attributes = _attributes(long_name=name, units=units, vector=vectors.get(name), **on_mesh)
+        own = {"long_name": name, **schema.attributes.get(name, {})}
+        attributes = _attributes(units=units, vector=vectors.get(name), **own, **on_mesh)
         dataset[name] = (time, *domain.dims), field, attributes
     return dataset
 
@@ -74,14 +74,21 @@ def _located(domain: Domain, start: float, schema: Schema) -> tuple[xr.Dataset, 
         )
     if domain.labels:
         dataset.coords[STATION] = domain.dims, list(domain.labels)
+    ties = {}
+    if domain.grid_mapping:
+        mapping = xr.Dataset.from_dict(domain.grid_mapping)
+        for name in set(mapping.coords) & set(domain.names):
+            dataset[name].attrs = mapping[name].attrs | dataset[name].attrs
+        dataset.coords.update({k: x for k, x in mapping.variables.items() if k not in domain.names})
+        ties["grid_mapping"] = str(next(iter(mapping.data_vars)))
     if domain.cells is None:
-        return dataset, {}
+        return dataset, ties
 
     dim = len(domain.axes)
     dataset.coords[CELLS] = ((cell_dimension(dim), "vertex"), domain.cells, cells_attributes(dim))
     dataset.coords[TOPOLOGY] = (), np.int32(0), topology_attributes(domain.names, CELLS)
     dataset.attrs["Conventions"] += " UGRID-1.0"
-    return dataset, {"mesh": TOPOLOGY, "location": "node"}
+    return dataset, {**ties, "mesh": TOPOLOGY, "location": "node"}
 
 
 def _time_variable(dims: tuple[str, ...], times: np.ndarray, kind: str, schema: Schema) -> Any:

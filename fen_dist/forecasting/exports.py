@@ -1,6 +1,5 @@
 """A data set to NetCDF, Zarr, CSV or a ParaView series. No reader ever finds half of one."""
 
-import json
 import re
 import tempfile
 import uuid
@@ -15,9 +14,12 @@ import xarray as xr
 
 from data_prep.io import files
 from data_prep.io.errors import require
-from fen_dist.forecasting.datasets import CELLS, PERIOD, REFERENCE_TIME, SOURCE, STATION, TOPOLOGY
+from data_prep.io.own_files import FRAME_NAME, PERIOD, REFERENCE_TIME, is_forecast
+from fen_dist.forecasting.datasets import CELLS, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
 from fen_dist.spreadsheet import as_text
+
+_VTK_SIMPLICES = {1: 3, 2: 5, 3: 10}
 
 
 def export(dataset: xr.Dataset, url: str) -> None:
@@ -31,7 +33,7 @@ def export(dataset: xr.Dataset, url: str) -> None:
     suffix = Path(url).suffix.lower()
     require(suffix in FORMATS, f"{url} must end in one of {', '.join(FORMATS)}.")
     require(
-        _may_replace(url, suffix),
+        _is_vacant(url, suffix) or is_forecast(url),
         f"{url} exists and is not a forecast, so it stays. Choose another name for the output.",
     )
     write = {".nc": _netcdf, ".zarr": _zarr, ".csv": _csv, ".pvd": _paraview}[suffix]
@@ -39,29 +41,11 @@ def export(dataset: xr.Dataset, url: str) -> None:
         write(dataset, url, Path(scratch))
 
 
-def _may_replace(url: str, suffix: str) -> bool:
-    """Whether nothing is there, or only what `export` wrote."""
+def _is_vacant(url: str, suffix: str) -> bool:
     if suffix == ".zarr":
-        root = f"{url}/zarr.json"
-        if not files.exists(root):
-            return not files.names(url)
-        attributes = json.loads(files.read(root)).get("attributes", {})
-        return bool(attributes.get("source") == SOURCE and attributes.get("Conventions"))
-    if not files.exists(url):
-        return True
+        return not files.names(url)
     filesystem, path = fsspec.url_to_fs(url)
-    with filesystem.open(path) as file:
-        if suffix != ".nc":
-            head = file.read(2**20)
-            marks = f"{REFERENCE_TIME},{PERIOD}", f'version="0.1" {REFERENCE_TIME}='
-            return not head or any(mark.encode() in head for mark in marks)
-        import h5py
-
-        try:
-            with h5py.File(file) as netcdf:
-                return bool(netcdf.attrs.get("source") == SOURCE.encode())
-        except OSError:
-            return not filesystem.size(path)
+    return not files.exists(url) or not filesystem.size(path)
 
 
 def _netcdf(dataset: xr.Dataset, url: str, scratch: Path) -> None:
@@ -106,7 +90,8 @@ def _copy(folder: Path, url: str) -> None:
 
 def _csv(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     """A row for each time and place."""
-    dataset = dataset.drop_vars([CELLS, TOPOLOGY], errors="ignore")
+    mappings = [field.attrs.get("grid_mapping", "") for field in dataset.values()]
+    dataset = dataset.drop_vars([CELLS, TOPOLOGY, *mappings], errors="ignore")
     table = dataset.to_dataframe(next(iter(dataset.values())).dims).reset_index()
     last = [*dataset.data_vars, REFERENCE_TIME, PERIOD]
     first = [name for name in table if name in dataset.coords and name not in last]
@@ -117,18 +102,29 @@ def _csv(dataset: xr.Dataset, url: str, scratch: Path) -> None:
 
 def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     """The frames go into a folder under new names, so the old series stands until the new does."""
-    import meshio
+    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+    from vtkmodules.vtkCommonCore import vtkPoints
+    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkUnstructuredGrid
+    from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
     require(
         CELLS in dataset.coords,
         "A .pvd series needs a mesh. Set forecast.at=mesh, or write .nc, which ParaView opens too.",
     )
     names = dataset[TOPOLOGY].attrs["node_coordinates"].split()
-    points = _in_3d([dataset[name].values for name in names])
-    cells = [(("line", "triangle", "tetra")[len(names) - 1], dataset[CELLS].values)]
+    grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
+    points.SetData(numpy_to_vtk(_in_3d([dataset[name].values for name in names]), deep=True))
+    cells.SetData(len(names) + 1, numpy_to_vtkIdTypeArray(dataset[CELLS].values.ravel(), deep=True))
+    grid.SetPoints(points)
+    grid.SetCells(_VTK_SIMPLICES[len(names)], cells)
+    writer = vtkXMLUnstructuredGridWriter()
+    writer.SetInputData(grid)
+    writer.SetFileName(str(scratch / "frame.vtu"))
+    writer.SetDataModeToBinary()
     fields: dict[str, list[np.ndarray]] = {}
     for name, field in dataset.items():
-        fields.setdefault(field.attrs.get("vector", name), []).append(field.values)
+        vector = name if "comment" in field.attrs else field.attrs.get("vector", name)
+        fields.setdefault(str(vector), []).append(field.values)
     clock = dataset[dataset[PERIOD].dims[0]]
     times = clock if clock.dtype.kind == "f" else dataset[PERIOD]
 
@@ -137,21 +133,22 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     series = ElementTree.SubElement(root, "Collection")
     folder, mark = f"{url[:-4]}_frames", uuid.uuid4().hex[:8]
     for frame, time in enumerate(times.values.tolist()):
-        # meshio writes names into the XML as they are.
-        data: dict[str, Any] = {
-            escape(name, {'"': "&quot;"}): _in_3d([x[frame] for x in parts])
-            if len(parts) > 1
-            else parts[0][frame]
-            for name, parts in fields.items()
-        }
-        meshio.vtu.write(scratch / "frame.vtu", meshio.Mesh(points, cells, data))
+        for name, parts in fields.items():
+            values = _in_3d([x[frame] for x in parts]) if len(parts) > 1 else parts[0][frame]
+            array = numpy_to_vtk(values, deep=True)
+            array.SetName(
+                escape(name, {'"': "&quot;"})
+            )  # VTK writes names into the XML as they are.
+            grid.GetPointData().AddArray(array)
+        if not writer.Write():
+            raise OSError(f"A frame could not be written to {scratch}.")
         name = f"{mark}_{frame:06d}.vtu"
         files.write(f"{folder}/{name}", (scratch / "frame.vtu").read_bytes())
         relative = f"{Path(folder).name}/{name}"
         ElementTree.SubElement(series, "DataSet", timestep=repr(time), file=relative)
     files.write(url, ElementTree.tostring(root, "utf-8", xml_declaration=True))
     for name in files.names(folder):
-        if re.fullmatch(r"[0-9a-f]{8}_\d{6}\.vtu", name) and not name.startswith(mark):
+        if re.fullmatch(FRAME_NAME, name) and not name.startswith(mark):
             files.remove(f"{folder}/{name}")
 
 
@@ -167,4 +164,6 @@ def _with_legal_names(dataset: xr.Dataset) -> xr.Dataset:
         while legal != name and (legal in dataset.variables or legal in names.values()):
             legal += "_"
         names[name] = legal
+        if legal != name:
+            dataset = dataset.assign({name: dataset[name].assign_attrs(long_name=name)})
     return dataset.rename_vars(names)

@@ -14,7 +14,7 @@ from data_prep.io import files
 from data_prep.io.errors import UserError, require
 from data_prep.io.formats import from_tree, require_known_format, to_tree
 from data_prep.io.roles import Role, upgrade_section, values_with
-from data_prep.records import Mesh, Schema
+from data_prep.records import SAME, Mesh, Schema, conversion
 from data_prep.settings import upgrade_schema
 from fen_dist.models.base import Model
 from fen_dist.models.registry import build_model
@@ -23,7 +23,7 @@ from fen_dist.scaling import Scaling
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.loader import Loader
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "model.safetensors"
 _SAVED = ~(Role.EXECUTION | Role.MACHINE)
 _MESH_KEYS = ("points", "cells", "fixed", "node_mean", "node_std", "source_nodes")
@@ -62,11 +62,19 @@ class SavedModel:
 
     def check_fits(self, schema: Schema, where: str) -> None:
         """Refuse data whose numbers mean something else than those that the model learned from."""
-        for what in ("variables", "units", "static", "forcing", "calendar", "projection"):
+        for what in ("variables", "static", "forcing", "calendar", "projection"):
             ours, theirs = getattr(self.schema, what), getattr(schema, what)
             require(
                 ours == theirs,
                 f"The model was trained with the {what} {ours}, but {where} has {theirs}.",
+            )
+        ours, theirs = ({**x.all_units, "time": x.time_units} for x in (self.schema, schema))
+        for name in ours.keys() & theirs.keys():
+            require(
+                conversion(theirs[name], ours[name]) == SAME
+                or (schema.projection and name in schema.coordinates),
+                f"The model was trained with {name} in '{ours[name]}', but {where} has it in "
+                f"'{theirs[name]}'. Prepare a store with data.units.{name}='{ours[name]}'.",
             )
 
     def loader(self) -> Loader:

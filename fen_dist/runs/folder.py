@@ -19,7 +19,7 @@ from fen_dist.training.state import Progress
 
 _warn_once = cache(logging.getLogger(__name__).warning)
 
-FORMAT = 1
+FORMAT = 2
 SETTINGS_FILES = ("config.yaml", "best.yaml", "cheapest.yaml")
 OUTPUTS = {
     "config.yaml", "history.jsonl", "metrics.json", "model.safetensors", "report.html",

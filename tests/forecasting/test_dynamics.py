@@ -4,7 +4,7 @@ import xarray as xr
 from scipy.spatial import Delaunay
 
 import fen_dist
-from data_prep.meshing.locating import Interpolation
+from data_prep.meshing.interpolation import Interpolation
 from data_prep.records import EARTH_RADIUS, Mesh
 from fen_dist.forecasting.dynamics import recovered_divergence
 from tests.trained import model_for, sea

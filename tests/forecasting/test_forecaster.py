@@ -90,11 +90,15 @@ def test_a_bad_request_names_its_cause(trained, arguments, message):
         trained[1].forecast(sea(), **arguments)
 
 
-def test_other_units_are_refused(trained):
-    celsius = sea()
-    celsius.sst.attrs["units"] = "degC"
-    with pytest.raises(UserError, match="degC"):
-        trained[1].forecast(celsius)
+def test_other_units_are_converted_or_refused(trained):
+    other = sea()
+    other["sst"] = (other.sst.astype(float) - 273.15).assign_attrs(units="degC")
+    ours, expected = (trained[1].forecast(source).sst for source in (other, sea()))
+    assert ours.units == "K"
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
+    other.sst.attrs["units"] = "m"
+    with pytest.raises(UserError, match="'K' in the store or model, but in 'm'"):
+        trained[1].forecast(other)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Simulation output in the VTK and XDMF formats."""
+"""Simulation output in the VTK, XDMF and Exodus formats."""

@@ -1,13 +1,23 @@
 """Find time and coordinates in a dataset, by the CF conventions and the usual names."""
 
+import re
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from cf_xarray.criteria import coordinate_criteria
 
+from data_prep.io import limits
 from data_prep.io.errors import UserError, listing, require
+from data_prep.io.own_files import PERIOD
 from data_prep.readers import names
-from data_prep.records import calendars
+from data_prep.readers.tables.dates import read_times as read_table_times
+from data_prep.readers.tables.sheets import Sheet
+from data_prep.readers.times import decode_times
+from data_prep.records import conversion
 from data_prep.settings import DataSettings
 
 
@@ -27,9 +37,16 @@ def variables_of(dataset: xr.Dataset) -> dict[str, xr.Variable]:
 def find_time(dataset: xr.Dataset, settings: DataSettings, path: str) -> str | None:
     """Return the variable that holds time or, failing that, a bare dimension."""
     variables = variables_of(dataset)
-    if settings.time is not None:
-        known = settings.time in variables or settings.time in dataset.dims
-        return settings.time if known else None
+    if given := settings.time_names:
+        return given[0] if given[0] in variables or given[0] in dataset.dims else None
+    # A forecast's valid time has a dimension for its start and one for its step.
+    for name, variable in variables.items():
+        if (
+            variable.ndim == 2
+            and (name == "valid_time" or attribute(variable, "standard_name") == "time")
+            and not _is_bounds(name, variables)
+        ):
+            return name
     candidates = {
         name: variable
         for name, variable in variables.items()
@@ -56,17 +73,94 @@ def has_time(values: np.ndarray) -> np.ndarray:
     )
 
 
-def read_times(variable: xr.Variable, path: str) -> tuple[np.ndarray, str | None]:
-    values = variable.values
-    require(values.size, f"{path} has no frames.")
-    require(has_time(values).all(), f"{path} has frames whose time is missing.")
-    return calendars.decode(values, units_of(variable), attribute(variable, "calendar"))
+def read_times(
+    dataset: xr.Dataset, name: str, settings: DataSettings, path: str
+) -> tuple[xr.Variable, str | None]:
+    """Return our times, with the dimensions of the variable `name`, and their calendar."""
+    variables = variables_of(dataset)
+    time = variables[name]
+    require(time.size, f"{path} has no frames.")
+    limits.check(time.size, limits.MAX_FRAMES, f"frames in {path}", "Use a shorter period.")
+    if time.dtype == np.float32 and settings.time is None:
+        # Days since 1858 are minutes apart in float32; some models also write the dates as text.
+        text = names.find(
+            names.TIME,
+            [n for n, x in variables.items() if x.dtype.kind in "SU" and x.dims == time.dims],
+        )
+        time = variables[text] if text else time
+    known = has_time(time.values)
+    require(
+        known.all() or (time.ndim == 2 and known.any()), f"{path} has frames whose time is missing."
+    )
+    times = np.full(time.shape, np.nan)
+    parts = {n: variables[n].values[known] for n in settings.time_names if n in variables}
+    times[known], calendar = decode(time, time.values[known], parts, settings, path)
+    return xr.Variable(time.dims, times), calendar
+
+
+def decode(
+    time: xr.Variable,
+    values: np.ndarray,
+    parts: dict[str, np.ndarray],
+    settings: DataSettings,
+    path: str,
+) -> tuple[np.ndarray, str | None]:
+    """Decode some `values` of a time variable, or the `parts` that `data.time` lists."""
+    calendar = attribute(time, "calendar") or attribute(time, "calendar_type")
+    units = units_of(time) or settings.units.get("time", "")
+    if len(parts) > 1 or (
+        settings.date_format and " since " not in units and values.dtype.kind != "M"
+    ):
+        rows = pd.DataFrame({k: x.astype(str) for k, x in (parts or {"time": values}).items()})
+        return read_table_times(Sheet(path, rows), replace(settings, time=list(rows)))
+    try:
+        return decode_times(values, units, calendar)
+    except UserError as error:
+        raise UserError(
+            f"In {path}: {error} If the times are text or digits, give their spelling in "
+            "data.date_format."
+        ) from None
+
+
+def with_valid_time(dataset: xr.Dataset) -> xr.Dataset:
+    """Add the valid time to forecasts that give only their starts and their steps."""
+    variables = {name: x for name, x in variables_of(dataset).items() if x.dims == (name,)}
+    starts = [x for x in variables.values() if " since " in units_of(x)]
+    steps = [
+        x
+        for name, x in variables.items()
+        if attribute(x, "standard_name") == PERIOD
+        or (names.find(names.LEAD, [name]) and units_of(x))
+    ]
+    if (
+        "valid_time" in dataset.variables
+        or len(starts) != 1
+        or len(steps) != 1
+        or starts[0] is steps[0]
+    ):
+        return dataset
+    change = conversion(units_of(steps[0]), units_of(starts[0]).partition(" since ")[0])
+    if change is None:
+        return dataset
+    valid = starts[0].astype(np.float64) + change[0] * steps[0].astype(np.float64)
+    return dataset.assign_coords(valid_time=(valid.dims, valid.values, starts[0].attrs))
+
+
+def _is_bounds(name: str, variables: dict[str, xr.Variable]) -> bool:
+    return any(attribute(variable, "bounds") == name for variable in variables.values())
 
 
 def find_coordinates(
-    dataset: xr.Dataset, settings: DataSettings, path: str, time_dim: str | None
+    dataset: xr.Dataset,
+    settings: DataSettings,
+    path: str,
+    time_dim: str | None,
+    among: Collection[Any] | None = None,
 ) -> tuple[list[str], bool]:
-    """Return the coordinates' names, x or longitude first, and whether they are geographic."""
+    """Return the coordinates' names, x or longitude first, and whether they are geographic.
+
+    With `among`, only coordinates along those dimensions count.
+    """
     variables = variables_of(dataset)
     if settings.coordinates is not None:
         unknown = [name for name in settings.coordinates if name not in variables]
@@ -77,14 +171,13 @@ def find_coordinates(
         found = settings.coordinates
         return found, are_geographic(variables, found)
 
-    wanted = [variables[name] for name in settings.variables or [] if name in variables]
     bounds = {attribute(variable, "bounds") for variable in variables.values()}
     candidates = {
         name: variable
         for name, variable in variables.items()
         if name not in bounds
         and name not in (settings.variables or [])
-        and (not wanted or set(variable.dims) <= {*wanted[0].dims, time_dim})
+        and (among is None or set(variable.dims) <= {*among, time_dim})
     }
     lon, lat = _find(candidates, "longitude"), _find(candidates, "latitude")
     spatial = {name: v for name, v in candidates.items() if set(v.dims) - {time_dim}}
@@ -94,7 +187,7 @@ def find_coordinates(
     if not plane:
         raise UserError(
             f"No coordinates were found in {path}. Name them with data.coordinates=[x,y]; "
-            f"it has {listing(variables, 40)}."
+            f"it has {listing(variables, 40)}. If it holds no fields, leave it out of data.source."
         )
     # A field on the plane may be called z, too.
     if len(plane) == 3 and variables[plane[2]].ndim > 1 and plane[2] not in dataset.coords:
@@ -112,7 +205,7 @@ def pick(dataset: xr.Dataset, dim: str, wanted: Any, path: str) -> int:
     values = dataset[dim].values
     advice = f"data.select.{dim}={wanted} is not in {path}. Choose from {choices(dataset, dim)}."
     if values.dtype.kind not in "fiu":
-        labels = list(values.astype(str))
+        labels = labels_along(dataset, dim)
         require(str(wanted) in labels, advice)
         return labels.index(str(wanted))
     require(not isinstance(wanted, str), advice)
@@ -124,27 +217,50 @@ def pick(dataset: xr.Dataset, dim: str, wanted: Any, path: str) -> int:
     return index
 
 
+def labels_along(dataset: xr.Dataset, dim: str) -> list[str]:
+    values = dataset[dim].values
+    return list(
+        (
+            np.datetime_as_string(values, "m") if values.dtype.kind == "M" else values.astype(str)
+        ).tolist()
+    )
+
+
 def choices(dataset: xr.Dataset, dim: str) -> str:
+    if dataset[dim].dtype.kind == "M":
+        return listing(labels_along(dataset, dim))
     values = [f"{v:g}" if isinstance(v, float) else str(v) for v in dataset[dim].values.tolist()]
     return listing(values, most=60)
 
 
+# For each role: the usual names, its key in cf-xarray's criteria, and further standard names.
 _ROLES = {
-    "longitude": (names.LONGITUDE, ("longitude",), ("degrees_east", "degree_east", "degrees_e")),
-    "latitude": (names.LATITUDE, ("latitude",), ("degrees_north", "degree_north", "degrees_n")),
-    "x": (names.X, ("projection_x_coordinate", "grid_longitude"), ()),
-    "y": (names.Y, ("projection_y_coordinate", "grid_latitude"), ()),
-    "z": (names.Z, (), ()),
+    "longitude": (names.LONGITUDE, "longitude", ()),
+    "latitude": (names.LATITUDE, "latitude", ()),
+    "x": (names.X, "X", ("grid_longitude",)),
+    "y": (names.Y, "Y", ("grid_latitude",)),
+    "z": (names.Z, "", ()),
 }
+_ON_FACES = re.compile(r"(?i)(_[uv]|_psi|_stag|^[xy][qg]|^geo(lon|lat)_c)$")
 
 
 def _find(variables: dict[str, xr.Variable], role: str) -> str | None:
-    usual, standard_names, units = _ROLES[role]
+    usual, key, standard_names = _ROLES[role]
+    criteria = coordinate_criteria.get(key, {})
     marked = [
         name
         for name, variable in variables.items()
-        if attribute(variable, "standard_name") in standard_names
-        or units_of(variable).lower() in units
-        or (role in ("x", "y") and attribute(variable, "axis").lower() == role)
+        if any(
+            attribute(variable, mark) in values
+            for mark, values in criteria.items()
+            if mark != "long_name"
+        )
+        or units_of(variable).lower() in criteria.get("units", ())
+        or attribute(variable, "standard_name") in standard_names
     ]
+    marked.sort(
+        key=lambda name: (
+            "c_grid_axis_shift" in variables[name].attrs or bool(_ON_FACES.search(name))
+        )
+    )
     return names.find(usual, marked or variables) or next(iter(marked), None)

@@ -1,4 +1,4 @@
-"""Describe a dataset as pieces: its domain, times, fields and members."""
+"""Describe a dataset as pieces: one for each member, forecast start and version."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -8,164 +8,192 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from data_prep.io import limits
 from data_prep.io.errors import require
+from data_prep.io.own_files import NO_OBSERVATIONS, SOURCE
 from data_prep.readers import names
-from data_prep.readers.netcdf import cf, ragged, topology
-from data_prep.readers.netcdf.values import DatasetValues, Opener, is_grib, open_grib, open_part
-from data_prep.readers.piece import Field, Piece, components, is_precise
-from data_prep.records import Axis, Domain, regions
+from data_prep.readers.meshes import series
+from data_prep.readers.netcdf import cf, ragged
+from data_prep.readers.netcdf.domains import read_domain, with_grid_mapping
+from data_prep.readers.netcdf.fields import read_fields
+from data_prep.readers.netcdf.values import (
+    DatasetValues,
+    FieldSource,
+    Opener,
+    is_grib,
+    open_grib,
+    open_part,
+)
+from data_prep.readers.piece import Field, Piece, ReadValues
+from data_prep.readers.times import rounded
+from data_prep.records import regions
 from data_prep.settings import DataSettings
 
-_COMPONENT_DIMS = ("component", "components", "vector", "dim", "xy", "xyz")
+MERGE = "merge"
 
 
 def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
-    return [
-        piece
-        for path in paths
-        for part in range(len(open_grib(path)) if is_grib(path) else 1)
-        for piece in _scan(partial(open_part, path, part), path, settings)
-    ]
+    pieces = []
+    for path in paths:
+        parts = range(len(open_grib(path)) if is_grib(path) else 1)
+        pieces += [
+            x for part in parts for x in _scan(partial(open_part, path, part), path, settings)
+        ]
+    return pieces
 
 
 def scan_object(dataset: xr.Dataset, name: str, settings: DataSettings) -> list[Piece]:
+    require(dataset.attrs.get("source") != SOURCE, f"{name.capitalize()} {NO_OBSERVATIONS}")
     pieces = _scan(lambda: nullcontext(dataset), name, settings)
     return [replace(piece, in_memory=True) for piece in pieces]
 
 
 def _scan(opener: Opener, path: str, settings: DataSettings) -> list[Piece]:
     with opener() as whole:
-        picks = {
-            dim: cf.pick(whole, dim, wanted, path)
-            for dim, wanted in settings.select.items()
-            if dim in whole.dims
-        }
+        if {"time_whole", "connect1"} <= whole.variables.keys():
+            return series.scan([path], settings)  # Exodus is NetCDF too.
+        whole = cf.with_valid_time(whole)
+        wanted = {dim: value for dim, value in settings.select.items() if dim in whole.dims}
+        picks = {dim: cf.pick(whole, dim, x, path) for dim, x in wanted.items() if x != MERGE}
         dataset = whole.isel(picks)
         selected = tuple(
-            (key, str(dataset[key].values) if key in dataset.coords else str(wanted))
-            for key, wanted in settings.select.items()
-            if key in picks or key in dataset.coords
+            (
+                key,
+                str(dataset[key].values)
+                if key in dataset.coords and value != MERGE
+                else str(value),
+            )
+            for key, value in settings.select.items()
+            if key in wanted or key in dataset.coords
         )
-        if ragged.is_ragged(dataset):
-            return [replace(ragged.scan(dataset, path, settings), selected=selected)]
-        return [
-            replace(p, selected=selected) for p in _pieces(opener, dataset, picks, path, settings)
-        ]
+        pieces = (
+            [ragged.scan(dataset, path, settings)]
+            if ragged.is_ragged(dataset)
+            else _pieces(opener, dataset, picks, path, settings)
+        )
+        return [replace(piece, selected=selected) for piece in pieces]
 
 
 def _pieces(
     opener: Opener, dataset: xr.Dataset, picks: dict[str, int], path: str, settings: DataSettings
 ) -> Iterator[Piece]:
-    variables = cf.variables_of(dataset)
     time_name = cf.find_time(dataset, settings, path)
     time_dim, times, calendar, time_units = time_name, None, None, ""
-    if time_name in variables:
-        time = variables[time_name]
-        limits.check(time.size, limits.MAX_FRAMES, f"frames in {path}", "Use a shorter period.")
-        time_dim, time_units = str(time.dims[0]) if time.dims else None, cf.units_of(time)
-        times, calendar = cf.read_times(time, path)
+    if time_name is not None and time_name in dataset.variables:
+        times, calendar = cf.read_times(dataset, time_name, settings, path)
+        time_dim, time_units = (
+            str(times.dims[-1]) if times.dims else None,
+            cf.units_of(dataset.variables[time_name]),
+        )
 
-    mesh = topology.ugrid_topology(dataset)
-    cell_dim, weights = None, None
-    if mesh is None:
-        domain = _domain(dataset, settings, path, time_dim)
-    else:
-        domain, cell_dim, weights = topology.read_ugrid(dataset, mesh, path)
-    if settings.geographic is not None:
-        domain = replace(domain, geographic=settings.geographic)
+    domain, cell_dim, weights = read_domain(dataset, settings, path, time_dim)
+    if times is not None and set(times.dims[:-1]) & set(domain.dims):
+        yield ragged.scan(dataset, path, settings)  # Each station has its own times.
+        return
     window = {d: np.arange(n) for d, n in zip(domain.dims, domain.shape, strict=True)}
     if domain.kind == "grid":
         domain, window = regions.crop_grid(domain, settings.region)
     window = {dim: index for dim, index in window.items() if dim in dataset.dims}
+    domain = with_grid_mapping(domain, dataset, window)
 
-    other_dims = [str(dim) for dim in dataset.dims if dim not in (*window, time_dim, cell_dim)]
-    usual = names.TRAJECTORY if settings.trajectories == "auto" else [settings.trajectories]
-    member_dim = names.find(usual, other_dims)
-    extra_dims = [dim for dim in other_dims if dim != member_dim]
-    fields, sources = {}, {}
-    for name, variable in variables.items():
-        if name in (*domain.names, time_name) or variable.dtype.kind not in "fiub":
-            continue
-        dims = set(variable.dims)
-        spatial = cell_dim in dims or dims >= set(window)
-        stored = np.dtype(variable.encoding.get("dtype", variable.dtype))
-        field = Field(
-            units=cf.units_of(variable),
-            timed=time_dim is None or time_dim in dims,
-            precise=is_precise(stored) or cell_dim in dims,
-            default=spatial and name in dataset.data_vars and not _is_bookkeeping(variable),
-        )
-        for key, (part, own) in _unfold(dataset, name, field, extra_dims).items():
-            fields[key], sources[key] = part, (name, own)
+    others = [str(dim) for dim in dataset.dims if dim not in (*window, time_dim, cell_dim)]
+    member_dim = _member_dim(dataset, others, settings)
+    starts = [str(dim) for dim in times.dims[:-1]] if times is not None else []
+    versions = [
+        x for x in others if settings.select.get(x) == MERGE or names.find(names.VERSION, [x])
+    ]
+    split = list(dict.fromkeys(filter(None, [member_dim, *starts, *versions])))
+    found = read_fields(
+        dataset, domain, cell_dim, time_dim, split, [time_name, *settings.time_names]
+    )
     for name in settings.inputs:
-        if name not in fields and isinstance(dataset.attrs.get(name), int | float | np.number):
-            fields[name] = Field(timed=False, precise=True, default=False)
-            sources[name] = (name, {})
+        if name not in found and isinstance(dataset.attrs.get(name), int | float | np.number):
+            found[name] = Field(timed=False, precise=True, default=False), FieldSource(name)
+    fields = {name: field for name, (field, _) in found.items()}
+    sources, flags = _flagged(
+        {name: source for name, (_, source) in found.items()}, fields, settings
+    )
 
-    frames = 1 if time_dim is None else dataset.sizes[time_dim]
-    labels = [""] if member_dim is None else dataset[member_dim].values.astype(str).tolist()
+    labels = [_own_member(dataset)] if member_dim is None else cf.labels_along(dataset, member_dim)
     require(len(set(labels)) == len(labels), f"{path} repeats labels along {member_dim}.")
-    for index, label in enumerate(labels):
-        own_picks = picks if member_dim is None else {**picks, member_dim: index}
-        load = DatasetValues(opener, sources, own_picks, time_dim, window, cell_dim, weights)
-        yield Piece(
-            path, domain, fields, load, frames, times, calendar, time_name or "time", time_units,
-            member=label,
+    for indices in np.ndindex(*(dataset.sizes[dim] for dim in split)):
+        own = dict(zip(split, indices, strict=True))
+        load = DatasetValues(opener, sources, picks | own, time_dim, window, cell_dim, weights)
+        piece = Piece(
+            path, domain, fields, load, 1 if time_dim is None else dataset.sizes[time_dim], None,
+            calendar, time_name or "time", time_units, labels[own[member_dim] if member_dim else 0],
+            flags=flags,
         )  # fmt: skip
+        if times is None:
+            yield piece
+            continue
+        exact = np.ravel(times.isel(own, missing_dims="ignore").values)
+        if any(own[dim] in (0, dataset.sizes[dim] - 1) for dim in starts):
+            exact = np.where(_has_values(piece), exact, np.nan)
+        if (held := np.flatnonzero(np.isfinite(exact))).size:
+            steps = np.diff(np.unique(exact[held])) if domain.kind == "stations" else ()
+            yield replace(
+                piece,
+                load=load if len(held) == len(exact) else partial(_some_frames, load, held),
+                frames=len(held),
+                times=rounded(exact[held], settings.round_time, calendar),
+                station_steps=np.quantile(steps, [0.05, 0.5])
+                if len(steps) and domain.size == 1
+                else None,
+            )
 
 
-def _is_bookkeeping(variable: xr.Variable) -> bool:
-    return bool({"flag_values", "flag_masks", "cf_role"} & set(variable.attrs))
-
-
-def _unfold(
-    dataset: xr.Dataset, name: str, field: Field, extra_dims: list[str]
-) -> dict[str, tuple[Field, dict[str, int]]]:
-    """Resolve a variable's further dimensions: single ones drop out, one may hold components."""
-    sizes = {d: n for d in extra_dims if (n := dataset.variables[name].sizes.get(d))}
-    picks = dict.fromkeys(sizes, 0)
-    long = [dim for dim, size in sizes.items() if size > 1]
-    if not long:
-        return {name: (field, picks)}
-    dim = long[0]
-    if len(long) == 1 and names.find(_COMPONENT_DIMS, long):
-        parts = components(name, sizes[dim], field).items()
-        return {key: (part, {**picks, dim: i}) for i, (key, part) in enumerate(parts)}
-    problem = (
-        f"{name} has the further dimension {dim}. Pick along it with data.select.{dim}=VALUE, "
-        f"from {cf.choices(dataset, dim)}. (If it is time, a coordinate or a set of runs, name it "
-        "in data.time, data.coordinates or data.trajectories.)"
+def _member_dim(dataset: xr.Dataset, dims: list[str], settings: DataSettings) -> str | None:
+    if settings.trajectories != "auto":
+        return names.find([settings.trajectories], dims)
+    marked = (
+        dim for dim in dims if dim in dataset.variables and _is_member(dataset.variables[dim])
     )
-    return {name: (replace(field, problem=problem), picks)}
+    return names.find(names.MEMBER, dims) or next(marked, None)
 
 
-def _domain(dataset: xr.Dataset, settings: DataSettings, path: str, time_dim: str | None) -> Domain:
-    found, geographic = cf.find_coordinates(dataset, settings, path, time_dim)
-    variables = [dataset.variables[name].isel({time_dim: 0}, "ignore") for name in found]
-    # A fixed order of dimensions makes files that order them differently alike.
-    dims = tuple(dict.fromkeys(str(dim) for v in variables[::-1] for dim in v.dims))
-    size = int(np.prod([dataset.sizes[dim] for dim in dims]))
-    limits.check(size, limits.MAX_SOURCE_NODES, f"nodes in {path}", "Cut the files down first.")
-    dims = dims or ("station",)
-    axes = tuple(
-        Axis(
-            name,
-            tuple(dim for dim in dims if dim in variable.dims) or dims[:1],
-            variable.transpose(*dims, missing_dims="ignore").values
-            if variable.dims
-            else np.full(dataset.sizes.get(dims[0], 1), variable.values),
-            cf.units_of(variable),
-        )
-        for name, variable in zip(found, variables, strict=True)
+def _is_member(variable: xr.Variable) -> bool:
+    return (
+        cf.attribute(variable, "standard_name") == "realization"
+        or cf.attribute(variable, "axis") == "E"
     )
-    if len(dims) == len(axes) and (len(dims) > 1 or dims[0] == found[0]):
-        return Domain("grid", dims, axes, geographic)
-    require(
-        len(dims) == 1,
-        f"In {path}, the coordinates {found} span the dimensions {list(dims)}. Pick along the "
-        "extra ones with data.select, or name the right coordinates in data.coordinates.",
+
+
+def _own_member(dataset: xr.Dataset) -> str:
+    """GRIB keeps an ensemble's control run apart from its other members."""
+    ensemble = any(x.attrs.get("GRIB_dataType") in ("cf", "pf") for x in dataset.values())
+    return str(dataset["number"].item()) if ensemble and "number" in dataset.coords else ""
+
+
+def _flagged(
+    sources: dict[str, FieldSource], fields: dict[str, Field], settings: DataSettings
+) -> tuple[dict[str, FieldSource], tuple[str, ...]]:
+    """Attach the flags of `data.keep` that change with time, and say which those are."""
+    timed = [name for name, field in fields.items() if field.timed and not field.left_out]
+    applied = []
+    for flag, kept in settings.keep.items():
+        if flag in fields and fields[flag].timed and (flagged := names.flagged_by(flag, timed)):
+            applied.append(flag)
+            for name in flagged:
+                sources[name] = replace(sources[name], flags={**sources[name].flags, flag: kept})
+    return sources, tuple(applied)
+
+
+def _has_values(piece: Piece) -> np.ndarray:
+    """The first and last start of an archive lack the steps that fall outside its period."""
+    usual = [
+        name
+        for name, field in piece.fields.items()
+        if field.default and field.timed and not field.problem
+    ]
+    arrays = piece.load(usual, np.arange(piece.frames))
+    return (
+        np.any([~np.isnan(x).all(axis=1) for x in arrays], axis=0)
+        if usual
+        else np.ones(piece.frames, bool)
     )
-    return Domain(
-        "stations", dims, axes, geographic, labels=ragged.station_labels(dataset, dims[0])
-    )
+
+
+def _some_frames(
+    load: ReadValues, held: np.ndarray, fields: list[str], frames: np.ndarray
+) -> list[np.ndarray]:
+    return load(fields, held[frames])

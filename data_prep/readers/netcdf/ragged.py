@@ -5,9 +5,13 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from data_prep.io.errors import require
+from data_prep.readers import names
 from data_prep.readers.netcdf import cf
+from data_prep.readers.netcdf.fields import describe_variable
+from data_prep.readers.netcdf.values import valid_values
 from data_prep.readers.observations import Observations
-from data_prep.readers.piece import Field, Piece, is_precise
+from data_prep.readers.piece import Piece, is_precise
 from data_prep.records import Domain
 from data_prep.settings import DataSettings
 
@@ -29,10 +33,14 @@ def station_labels(dataset: xr.Dataset, dim: str) -> tuple[str, ...] | None:
 
 def scan(dataset: xr.Dataset, path: str, settings: DataSettings) -> Piece:
     variables = cf.variables_of(dataset)
-    time_name = settings.time or _time(dataset)
+    time_name = next(iter(settings.time_names), _time(dataset))
     time = variables[time_name]
     found, geographic = cf.find_coordinates(dataset, replace(settings, variables=None), path, None)
     station_dim = str(variables[found[0]].dims[0])
+    require(
+        variables[found[0]].ndim == 1 and variables[found[0]].dims != time.dims,
+        f"In {path}, {found[0]} changes with time. Nodes that move are not supported.",
+    )
     index = _index(dataset)
     if index is None:
         station = xr.Variable(station_dim, np.arange(dataset.sizes[station_dim]))
@@ -43,15 +51,18 @@ def scan(dataset: xr.Dataset, path: str, settings: DataSettings) -> Piece:
         nodes = index.values
     raw_times = time.values.ravel()
     known = cf.has_time(raw_times) & (nodes == nodes)
-    times, calendar = cf.read_times(xr.Variable("row", raw_times[known], time.attrs), path)
+    times, calendar = cf.decode(time, raw_times[known], {}, settings, path)
 
     fields, columns, static = {}, {}, {}
     for name, variable in variables.items():
         if name in (*found, time_name) or variable is index or variable.dtype.kind not in "fiu":
             continue
-        field = Field(cf.units_of(variable), precise=is_precise(variable.dtype))
+        field = replace(
+            describe_variable(name, variable), precise=is_precise(variable.dtype), sea=()
+        )
+        variable = valid_values(variable)
         if set(variable.dims) == set(time.dims):
-            fields[name] = replace(field, default=name in dataset.data_vars)
+            fields[name] = replace(field, default=name in dataset.data_vars and not field.left_out)
             columns[name] = variable.transpose(*time.dims).values.ravel()[known]
         elif variable.dims == (station_dim,):
             fields[name], static[name] = replace(field, timed=False), variable.values
@@ -60,9 +71,18 @@ def scan(dataset: xr.Dataset, path: str, settings: DataSettings) -> Piece:
         tuple(found),
         geographic=geographic if settings.geographic is None else settings.geographic,
         labels=station_labels(dataset, station_dim),
+        units=[cf.units_of(variables[name]) or settings.units.get(name, "") for name in found],
     )
-    rows = Observations(path, domain, times, calendar, nodes[known].astype(int), columns, static)
-    return rows.piece(fields, time_name)
+    flags = tuple(flag for flag in settings.keep if flag in columns)
+    for flag in flags:
+        for name in names.flagged_by(flag, [name for name in columns if name not in flags]):
+            columns[name] = np.where(
+                np.isin(columns[flag], settings.keep[flag]), columns[name], np.nan
+            )
+    rows = Observations(
+        path, domain, times, calendar, nodes[known].astype(int), columns, static, settings
+    )
+    return replace(rows.piece(fields, time_name, cf.units_of(time)), flags=flags)
 
 
 def _time(dataset: xr.Dataset) -> str:

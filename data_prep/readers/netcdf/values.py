@@ -4,23 +4,26 @@ import importlib.util
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
 from data_prep.io.errors import require
-from data_prep.readers.splitting import average_to_nodes
+from data_prep.io.file_kinds import first_bytes
+from data_prep.readers.splitting import average_to_nodes, between
 
+_HDF_ERROR = -101
 Opener = Callable[[], AbstractContextManager[xr.Dataset]]
 
 
 def is_grib(path: str) -> bool:
-    return re.search(r"(?i)\.gri?b[12]?$", path) is not None
+    return bool(re.search(r"(?i)\.gri?b[12]?$", path)) or first_bytes(path).startswith(b"GRIB")
 
 
 def open_grib(path: str) -> list[xr.Dataset]:
@@ -48,21 +51,89 @@ def open_part(path: str, part: int) -> Iterator[xr.Dataset]:
     if is_grib(path):
         yield open_grib(path)[part]
         return
-    options: dict[str, Any] = {"engine": "zarr", "consolidated": False}
-    if "://" not in path and Path(path).is_file():
-        with Path(path).open("rb") as file:
-            # The NetCDF library reads a truncated classic file as zeros; SciPy refuses it.
-            classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
-        options = {"engine": "scipy" if classic else "netcdf4"}
-    with xr.open_dataset(
-        path,
-        decode_times=False,
-        decode_timedelta=False,
-        cache=False,
-        create_default_indexes=False,
-        **options,
-    ) as dataset:
+    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
+    options["create_default_indexes"] = False
+    if "://" in path or Path(path).is_dir():
+        opened = xr.open_dataset(path, engine="zarr", consolidated=False, **options)
+    else:
+        store = _netcdf_store(path)
+        # NetCDF lets a scalar have a dimension's name, and xarray does not.
+        clashes = [
+            name
+            for name, x in store.ds.variables.items()
+            if name in store.ds.dimensions and not x.dimensions
+        ]
+        opened = xr.open_dataset(store, drop_variables=clashes, **options)
+    with opened as dataset:
         yield dataset
+
+
+def _netcdf_store(path: str) -> Any:
+    head = first_bytes(path)
+    try:
+        # The NetCDF library reads a truncated classic file as zeros; SciPy refuses it.
+        if head[:4] not in (b"CDF\x01", b"CDF\x02"):
+            return xr.backends.NetCDF4DataStore.open(path)
+        store = xr.backends.ScipyDataStore(path)
+        store.get_attrs()
+    except (OSError, ValueError, TypeError, IndexError) as error:
+        if head.startswith(b"CDF") or getattr(error, "errno", None) == _HDF_ERROR:
+            raise EOFError(str(error).strip()) from error
+        raise
+    return store
+
+
+def valid_values(variable: xr.Variable) -> xr.Variable:
+    """Apply the rules of CF that xarray leaves out: the valid range, and the default fill value.
+
+    Both are numbers as the file holds them, before unpacking.
+    """
+    attrs, encoding = variable.attrs, variable.encoding
+    stored = np.dtype(encoding.get("dtype", variable.dtype))
+    scale, offset = (
+        float(np.ravel(encoding.get(k, x))[0]) for k, x in (("scale_factor", 1), ("add_offset", 0))
+    )
+    ends = np.ravel(
+        attrs.get("valid_range", [attrs.get(f"valid_{x}", np.nan) for x in ("min", "max")])
+    )
+    has_default = (
+        "dtype" in encoding
+        and "_FillValue" not in encoding
+        and stored.kind in "iu"
+        and stored.itemsize > 1
+    )
+    if len(ends) != 2 or ends.dtype.kind not in "fiu":
+        ends = np.full(2, np.nan)  # They are text, which CF does not allow.
+    if np.isnan(ends).all() and not has_default:
+        return variable
+    values, (low, high) = variable.values, ends.astype(np.float64)
+    packed = values if (scale, offset) == (1, 0) else (values - np.float64(offset)) / scale
+    if stored.kind in "iu":
+        packed = np.round(packed)
+        if high < low or (encoding.get("_Unsigned") == "true" and high < 0):
+            high += 2 ** (8 * stored.itemsize)  # Unsigned values, in a file that has no such type.
+    # Some producers give packed integers a range in unpacked units; its type shows that.
+    given = [attrs[key] for key in ("valid_range", "valid_min", "valid_max") if key in attrs]
+    unpacked = stored.kind in "iu" and any(np.asarray(x).dtype.kind == "f" for x in given)
+    judged, slack = (values, abs(scale) / 2) if unpacked else (packed, 0)
+    if judged.dtype == np.float32:
+        low, high = np.float32(low), np.float32(high)
+    invalid = (judged < low - slack) | (judged > high + slack)
+    if has_default:
+        invalid |= packed == netCDF4.default_fillvals[stored.str[1:]]
+    return variable.copy(data=np.where(invalid, np.nan, values)) if invalid.any() else variable
+
+
+@dataclass(frozen=True)
+class FieldSource:
+    """Where in a dataset a field is."""
+
+    variable: str
+    picks: dict[str, int] = field(default_factory=dict)
+    staggered: dict[str, tuple[str, np.ndarray]] = field(default_factory=dict)
+    """By dimension of cell faces: the domain's dimension, and its nodes as fractional indices."""
+    flags: dict[str, list[Any]] = field(default_factory=dict)
+    """Other fields, and the values of theirs at which this one is kept."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +141,7 @@ class DatasetValues:
     """The `ReadValues` of one piece. It opens its file anew at each call, in whichever process."""
 
     opener: Opener
-    sources: dict[str, tuple[str, dict[str, int]]]
-    """For each field, its variable and the picks that are its own."""
+    sources: dict[str, FieldSource]
     picks: dict[str, int]
     time_dim: str | None
     window: dict[str, np.ndarray]
@@ -81,21 +151,28 @@ class DatasetValues:
 
     def __call__(self, fields: list[str], frames: np.ndarray) -> list[np.ndarray]:
         with self.opener() as dataset:
-            return [self._read(dataset, field, frames) for field in fields]
+            read = cache(lambda name: self._read(dataset, self.sources[name], frames))
+            arrays = [read(name) for name in fields]
+            for index, name in enumerate(fields):
+                for flag, kept in self.sources[name].flags.items():
+                    arrays[index] = np.where(np.isin(read(flag), kept), arrays[index], np.nan)
+            return arrays
 
-    def _read(self, dataset: xr.Dataset, field: str, frames: np.ndarray) -> np.ndarray:
-        name, own_picks = self.sources[field]
-        variable = dataset.variables.get(name)
+    def _read(self, dataset: xr.Dataset, source: FieldSource, frames: np.ndarray) -> np.ndarray:
+        variable = dataset.variables.get(source.variable)
         if variable is None:
-            return np.full((1, 1), dataset.attrs[name], dtype=np.float64)
+            return np.full((1, 1), dataset.attrs[source.variable], dtype=np.float64)
         # Backends read slices far faster than lists of indices.
         spans = {dim: slice(index.min(), index.max() + 1) for dim, index in self.window.items()}
-        index: dict[Any, Any] = {**spans, **self.picks, **own_picks}
+        index: dict[Any, Any] = {**spans, **self.picks, **source.picks}
         if self.time_dim is not None:
             step = int(frames[1] - frames[0]) if len(frames) > 1 else 1
             even = np.all(np.diff(frames) == step)
             index[self.time_dim] = slice(frames[0], frames[-1] + 1, step) if even else frames
-        variable = variable.isel(index, missing_dims="ignore").compute()
+        variable = valid_values(variable.isel(index, missing_dims="ignore").compute())
+        for own, (dim, positions) in source.staggered.items():
+            values = between(variable.values, variable.get_axis_num(own), positions[spans[dim]])
+            variable = xr.Variable([dim if x == own else x for x in variable.dims], values)
         count = len(frames) if self.time_dim in variable.dims else 1
         if self.cell_dim in variable.dims:
             on_cells = variable.transpose(self.cell_dim, ...).values.reshape(-1, count)

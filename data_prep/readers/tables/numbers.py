@@ -4,6 +4,8 @@ Columns are Arrow arrays here: a pandas string operation costs ten times as much
 """
 
 import re
+from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,9 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_prep.io.errors import UserError
+from data_prep.io.errors import UserError, require
+from data_prep.readers import names
 from data_prep.readers.tables.sheets import Sheet
-from data_prep.settings import DataSettings
+from data_prep.settings import DataSettings, Marks
 
 NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[iI]nf)"
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "--", "?")
@@ -35,7 +38,7 @@ def read_numbers(sheet: Sheet, column: str, settings: DataSettings) -> np.ndarra
     cells = sheet.rows[column]
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(np.float64, na_value=np.nan)
-    written = text = _text(cells, settings)
+    written = text = _text(cells, marks_of(column, settings))
     if _any(pc.match_substring_regex(text, r"[^-+.,\deE]")):
         text = pc.replace_substring(text, "\u2212", "-")
         for _ in range(2):  # Neighbouring groups of digits overlap.
@@ -62,6 +65,8 @@ def read_numbers(sheet: Sheet, column: str, settings: DataSettings) -> np.ndarra
 
 def read_coordinates(sheet: Sheet, column: str, settings: DataSettings) -> np.ndarray:
     """Return a column of numbers, or of angles such as 48°51'18N."""
+    if sheet.separator == "," and not sheet.rows[column].astype(str).str.contains(",").any():
+        settings = replace(settings, decimal=None)  # Only values may have been quoted.
     try:
         return read_numbers(sheet, column, settings)
     except NotNumbersError:
@@ -80,14 +85,49 @@ def read_coordinates(sheet: Sheet, column: str, settings: DataSettings) -> np.nd
 def distinct(cells: pd.Series, settings: DataSettings) -> tuple[np.ndarray, pd.Series]:
     """Return each cell's index among the distinct texts, in which missing values are empty."""
     codes, texts = pd.factorize(cells, use_na_sentinel=False)
-    return codes, pd.Series(_text(texts, settings).fill_null(""), dtype="string")
+    return codes, pd.Series(_text(texts, settings.marks("")).fill_null(""), dtype="string")
 
 
-def _text(cells: pd.Series | pd.Index, settings: DataSettings) -> pa.Array:
+def _text(cells: pd.Series | pd.Index, missing: Marks) -> pa.Array:
     """Null where a value is missing."""
     text = pc.utf8_trim_whitespace(pa.array(cells.astype("string"), pa.large_string()))
-    marks = pa.array([*_MISSING, *(str(mark).casefold() for mark in settings.missing)], text.type)
+    marks = pa.array([*_MISSING, *(str(mark).casefold() for mark in missing)], text.type)
     return pc.if_else(pc.is_in(pc.utf8_lower(text), marks), None, text)
+
+
+def marks_of(column: str, settings: DataSettings) -> Marks:
+    named = settings.missing if isinstance(settings.missing, dict) else ()
+    return settings.marks(next((key for key in named if names.find([key], [column])), ""))
+
+
+def with_flags_apart(sheet: Sheet, settings: DataSettings) -> Sheet:
+    """Split cells such as `+0056,1`, a value and its flag, into the columns NAME and NAME_flag."""
+    if settings.decimal == "," or sheet.separator == ";":
+        return sheet
+    head, paired = sheet.rows[:2000].select_dtypes(["string", "object"]), {}
+    for column, cells in head.items():
+        text = pc.unique(_text(cells, settings.marks("")).drop_null())
+        if len(text) and pc.all(_matches(text, r"[+-]?\d+,[0-9A-Za-z]")).as_py():
+            paired[str(column)] = text
+    if not any(
+        _any(_matches(text, r"[+-]0\d+,.|\d+,[A-Za-z]|00\d+,.")) for text in paired.values()
+    ):
+        for column, text in paired.items() if settings.decimal is None else ():
+            # Decimals vary from value to value, and a flag hardly does.
+            digit, count = Counter(cell[-1] for cell in text.to_pylist()).most_common(1)[0]
+            require(
+                digit == "0" or count < max(8, 0.7 * len(text)),
+                f"In {sheet.path}, {column} holds cells such as '{text[0]}', nearly all ending in "
+                f",{digit}. Set data.decimal=. if that is a flag, or data.decimal=',' if it is a "
+                "decimal.",
+            )
+        if settings.decimal is None:
+            return sheet
+    rows = sheet.rows.copy()
+    for column in paired:
+        parts = rows[column].str.partition(",")
+        rows[column], rows[f"{column}_flag"] = parts[0], parts[2]
+    return replace(sheet, rows=rows)
 
 
 def _matches(text: pa.Array, pattern: str) -> pa.Array:
@@ -127,4 +167,4 @@ def _evidence(text: pa.Array) -> set[str]:
 @lru_cache(maxsize=1)
 def _evidence_by_column(sheet: Sheet) -> list[set[str]]:
     """Each column of a wide table may ask for this."""
-    return [_evidence(_text(cells, DataSettings())) for _, cells in sheet.rows[:2000].items()]
+    return [_evidence(_text(cells, [])) for _, cells in sheet.rows[:2000].items()]

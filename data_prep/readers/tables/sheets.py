@@ -1,11 +1,15 @@
-"""Read a CSV or Parquet file into columns, finding the separator and the header."""
+"""Read a CSV, Parquet or workbook file into columns, finding the separator and the headers."""
 
 import csv
+import io
+import logging
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
+from pathlib import Path
 from statistics import mode
+from typing import Any
 
 import fsspec
 import numpy as np
@@ -14,13 +18,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from data_prep.io.errors import UserError, require
+from data_prep.io.errors import UserError, listing, require
+from data_prep.io.file_kinds import WORKBOOK
 from data_prep.readers import names
 from data_prep.settings import DataSettings
+
+log = logging.getLogger(__name__)
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEAD_LINES = 200
 _NUMBER_OR_DATE = re.compile(r"^[-+.,\d]*\d$|\d{4}|°\s*\d")
+
+
+class NoHeaderError(UserError):
+    """No line names a time or coordinates."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +40,37 @@ class Sheet:
     rows: pd.DataFrame
     """Stripped text for a CSV, in which "" is empty. The index is the line's number."""
     separator: str = ","
+    units: dict[str, str] = field(default_factory=dict)
+    """By column, from a row of units."""
+    tab: str = ""
+    """A worksheet's name, in a workbook that has several."""
+
+    @property
+    def name(self) -> str:
+        """It may be that of a station or of a field."""
+        return self.tab or Path(self.path).name.partition(".")[0]
 
     @property
     def columns(self) -> list[str]:
         return list(self.rows.columns)
 
     def where(self, column: str, line: int) -> str:
-        return f"{self.path}, line {line}: {column} is '{self.rows[column].loc[line]}'"
+        tab = f", sheet {self.tab}" if self.tab else ""
+        return f"{self.path}{tab}, line {line}: {column} is '{self.rows[column].loc[line]}'"
 
 
-def read_sheet(path: str, settings: DataSettings) -> Sheet:
+def read_sheets(path: str, settings: DataSettings) -> list[Sheet]:
+    """Return a sheet for each worksheet, and for each different header in a file."""
+    if re.search(f"(?i){WORKBOOK}$", path):
+        return _read_workbook(path, settings)
     if re.search(r"(?i)\.(parquet|pq)$", path):
         rows = pd.read_parquet(path)
         rows = rows.reset_index(drop=not any(rows.index.names)).rename(columns=str)
-        return Sheet(path, rows.set_axis(rows.index + 1))
+        return [Sheet(path, rows.set_axis(rows.index + 1))]
+    local = fsspec.filesystem("file")
     try:
-        return _read_text(path, settings)
+        with fsspec.core.OpenFile(local, path, "rt", "infer", settings.encoding) as file:
+            return _read_text(file, path, settings)
     except UnicodeError:
         raise UserError(
             f"{path} is not {settings.encoding.removesuffix('-sig')} text. Save it as UTF-8, or "
@@ -52,42 +78,117 @@ def read_sheet(path: str, settings: DataSettings) -> Sheet:
         ) from None
 
 
-def _read_text(path: str, settings: DataSettings) -> Sheet:
-    opened = fsspec.core.OpenFile(
-        fsspec.filesystem("file"), path, "rt", compression="infer", encoding=settings.encoding
-    )
-    with opened as file:
-        head = list(islice(file, _HEAD_LINES))
-        line, separator, header = _find_header(head, path, settings)
-        # The header is read as a row, so that no line is lost from the count.
-        columns = _split("".join(head[line:]) + file.read() + "\n\n", separator, len(header))
+def _read_workbook(path: str, settings: DataSettings) -> list[Sheet]:
+    """Each worksheet is read as its CSV would be, so titles and units are found alike."""
+    tabs = pd.read_excel(path, None, header=None, dtype=object, engine="calamine", na_filter=False)
+    sheets, notes = [], {}
+    for tab, cells in tabs.items():
+        text = cells.map(lambda cell: str(cell).removesuffix(" 00:00:00")).to_csv(
+            sep="\t", header=False, index=False
+        )
+        try:
+            found = _read_text(io.StringIO(text), path, settings)
+        except NoHeaderError as error:
+            notes[tab] = error
+            continue
+        sheets += [replace(sheet, separator=",", tab=str(tab)) for sheet in found]
+    if not sheets:
+        raise next(iter(notes.values()))
+    if filled := [tab for tab in notes if tabs[tab].size]:
+        log.warning(
+            "Left out %d sheets of %s that hold no table: %s", len(filled), path, listing(filled)
+        )
+    return sheets
 
-    first, filled = columns[0], [np.asarray(pc.binary_length(x)) > 0 for x in columns]
+
+def _read_text(file: Any, path: str, settings: DataSettings) -> list[Sheet]:
+    head = list(islice(file, _HEAD_LINES))
+    line, separator, header = _find_header(head, path, settings)
+    # The header is read as a row, so that no line is lost from the count.
+    columns = _split("".join(head[line:]) + file.read() + "\n\n", separator, len(header))
+    first, filled = columns[0], np.array([np.asarray(pc.binary_length(x)) > 0 for x in columns])
     require(
-        not any(cells[-1] for cells in filled),  # The empty line that was added is inside it.
+        not filled[:, -1].any(),  # The empty line that was added is inside it.
         f"{path}, line {len(first) + line} opens a quote that is never closed.",
     )
-    repeats_header = np.all([np.asarray(pc.equal(x, x[0])) for x in columns[: len(header)]], axis=0)
     # Titles, notes and marks such as EOF fill one cell at most.
-    is_note = np.sum(filled, axis=0) <= 1
-    is_note[is_note] = np.asarray(
-        pc.invert(pc.match_substring_regex(first.filter(is_note), r"^\d"))
-    )
-    kept = ~(repeats_header | is_note | np.asarray(pc.starts_with(first, "#")))
-    if not any(_NUMBER_OR_DATE.search(x[kept.argmax()].as_py()) for x in columns):
-        kept[kept.argmax()] = False  # it gives the units
-    for extra in filled[len(header) :]:
-        if (extra & kept).any():
-            row = (extra & kept).argmax()
+    is_note = filled.sum(axis=0) <= 1
+    is_note[is_note] = ~np.asarray(pc.match_substring_regex(first.filter(is_note), r"^\d"))
+    kept, sections = ~is_note, dict[tuple[tuple[str, ...], tuple[str, ...]], list[range]]()
+    starts = _header_rows(columns, header)
+    for start, stop in pairwise([*starts, len(first)]):
+        own = _without_trailing(
+            [cell.lstrip("# ") if not n else cell for n, cell in enumerate(_row(columns, start))]
+        )
+        units, count = _units_rows(columns, range(start + 1, stop))
+        kept[start : start + 1 + count] = False
+        sections.setdefault((tuple(own), tuple(units)), []).append(range(start, stop))
+    kept &= ~_comments(first, kept, filled.sum(axis=0) == len(header), path)
+
+    sheets = []
+    for (labels, stated), ranges in sections.items():
+        rows = np.concatenate([np.flatnonzero(kept[x.start : x.stop]) + x.start for x in ranges])
+        if (longer := filled[len(labels) :, rows].any(axis=0)).any():
             raise UserError(
-                f"{path}, line {row + line + 1} has more cells than the header. Quote cells that "
-                f"hold '{separator}', or save the table with another separator."
+                f"{path}, line {rows[longer][0] + line + 1} has more cells than the header. Quote "
+                f"cells that hold '{separator}', or save the table with another separator."
             )
-    twice = sorted(name for name, count in Counter(header).items() if name and count > 1)
-    require(not twice, f"{path} has more than one column called {', '.join(twice)}.")
-    named = pa.table({name: x for name, x in zip(header, columns, strict=False) if name})
-    rows = named.filter(kept).to_pandas().set_axis(np.flatnonzero(kept) + line + 1)
-    return Sheet(path, rows, separator)
+        twice = sorted(name for name, count in Counter(labels).items() if name and count > 1)
+        require(not twice, f"{path} has more than one column called {listing(twice)}.")
+        named = pa.table({name: x for name, x in zip(labels, columns, strict=False) if name})
+        table = named.take(rows).to_pandas().set_axis(rows + line + 1)
+        sheets.append(Sheet(path, table, separator, dict(zip(labels, stated, strict=False))))
+    return [sheet for sheet in sheets if len(sheet.rows)] or sheets[:1]
+
+
+def _row(columns: list[pa.ChunkedArray], row: int) -> list[str]:
+    return [column[row].as_py() for column in columns]
+
+
+def _without_trailing(cells: list[str]) -> list[str]:
+    return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
+
+
+def _header_rows(columns: list[pa.ChunkedArray], header: list[str]) -> list[int]:
+    """A later header has the first one's name for the time or a place, and another of its names."""
+    usual = [*names.TIME, *names.DATE_PARTS[1], *names.LATITUDE, *names.X, *names.STATION]
+    key = names.find(usual, header[1:]) or names.find(usual, header) or header[-1]
+    rows = np.flatnonzero(np.any([np.asarray(pc.equal(x, key)) for x in columns], axis=0)).tolist()
+    return sorted({0, *(row for row in rows if len(set(_row(columns, row)) & set(header)) > 1)})
+
+
+def _units_rows(columns: list[pa.ChunkedArray], rows: range) -> tuple[list[str], int]:
+    """Return the units under a header, and how many rows come before the first with a number."""
+    units: list[str] = []
+    for count, row in enumerate(rows):
+        cells = _row(columns, row)
+        words = [cell for cell in cells if " since " not in cell and cell not in ("1", "0.001")]
+        # A comment may hold a date, and a row of data nothing but ones.
+        is_comment = cells[0].startswith("#") and not all(cells[1:2])
+        if not is_comment and (
+            any(map(_NUMBER_OR_DATE.search, words)) or (any(cells) and not any(words))
+        ):
+            return units, count
+        widths = all(re.fullmatch(r"(\d+[sdn])?", cell) for cell in cells)  # as in USGS's RDB
+        if not units and any(cells[1:]) and not widths:
+            units = [
+                cell.strip("#[]() ") if cell[:1] in "#[(" and cell != "(0 - 1)" else cell
+                for cell in cells
+            ]
+    return units, len(rows)
+
+
+def _comments(first: pa.ChunkedArray, kept: np.ndarray, full: np.ndarray, path: str) -> np.ndarray:
+    """Return the rows that # puts out of use. In a column of names, `#1` begins a name."""
+    marked = np.asarray(pc.starts_with(first, "#")) & kept
+    if not marked.any():
+        return marked
+    others = first.filter(kept & ~marked)
+    if not pc.any(pc.match_substring_regex(others, r"^[-+]?[\d.]+($|[-/ ,T])")).as_py():
+        marked &= ~np.asarray(pc.match_substring_regex(first, r"^#\d+($|[^-/.\d])"))
+    if count := int((marked & full).sum()):
+        log.warning("Left out %d rows of %s that begin with #", count, path)
+    return marked
 
 
 def _split(text: str, separator: str, least: int) -> list[pa.ChunkedArray]:
@@ -141,8 +242,15 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _find_header(head: list[str], path: str, settings: DataSettings) -> tuple[int, str, list[str]]:
     """The header is the line with the most names that we know, under whichever separator."""
-    given = [settings.time, settings.station_column, *(settings.coordinates or [])]
-    usual = [*names.TIME, "year", *names.LONGITUDE, *names.LATITUDE, *names.X, *names.Y]
+    given = [*settings.time_names, settings.station_column, *(settings.coordinates or [])]
+    usual = [
+        *names.TIME,
+        *names.DATE_PARTS[0],
+        *names.LONGITUDE,
+        *names.LATITUDE,
+        *names.X,
+        *names.Y,
+    ]
     known = {names.key(n) for n in (*usual, *names.STATION, *given) if n}
     best: tuple[tuple[int, int], int, str, list[str]] | None = None
     for separator in (x for x in _SEPARATORS if any(x in text for text in head[:50])):
@@ -151,9 +259,7 @@ def _find_header(head: list[str], path: str, settings: DataSettings) -> tuple[in
         table = [_cells(text, separator) for text in head]
         widths = sorted(len(cells) for cells in table if any(cells))
         for line, cells in enumerate(table[:50]):
-            cells = [cells[0].lstrip("# "), *cells[1:]] if cells else []
-            while cells and not cells[-1]:
-                cells.pop()
+            cells = _without_trailing([cells[0].lstrip("# "), *cells[1:]] if cells else [])
             if len(cells) < 2 or 2 * len(cells) <= widths[len(widths) // 2]:
                 continue
             hits = sum(
@@ -164,7 +270,7 @@ def _find_header(head: list[str], path: str, settings: DataSettings) -> tuple[in
                 best = (score, line, separator, cells)
     if best is None:
         first = next((text.strip()[:200] for text in head if text.strip()), "")
-        raise UserError(
+        raise NoHeaderError(
             f"{path} has no header with a time or coordinates; it begins '{first}'. "
             "Name those columns with data.time and data.coordinates."
         )

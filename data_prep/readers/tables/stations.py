@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import pandas as pd
 
-from data_prep.io.errors import UserError, require
+from data_prep.io.errors import UserError, listing, require
 from data_prep.readers import names
-from data_prep.readers.tables.columns import coordinate_columns, read_fields, spelling, time_columns
+from data_prep.readers.tables.columns import (
+    coordinate_columns,
+    name_and_unit,
+    read_fields,
+    spelling,
+)
+from data_prep.readers.tables.dates import time_columns
 from data_prep.readers.tables.numbers import read_coordinates
 from data_prep.readers.tables.sheets import Sheet
 from data_prep.settings import DataSettings
@@ -22,6 +27,8 @@ class Places:
     points: pd.DataFrame
     """A row a station, indexed by its key."""
     static: pd.DataFrame
+    units: dict[str, str]
+    """Of the coordinates and the static fields."""
 
 
 def station_keys(labels: pd.Series) -> pd.Series:
@@ -38,7 +45,7 @@ def read_places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone:
     require(
         columns,
         f"{sheet.path} has no coordinates. Name them with data.coordinates, or give a table of "
-        f"stations in data.station_table. The columns are {', '.join(sheet.columns)}.",
+        f"stations in data.station_table. The columns are {listing(sheet.columns, 30)}.",
     )
     points = pd.DataFrame({c: read_coordinates(sheet, c, settings) for c in columns})
     stations = points.groupby(keys.array)
@@ -47,12 +54,14 @@ def read_places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone:
     if len(moved := wander.index[wander > 0.01 * extent]):
         raise UserError(
             f"In {sheet.path}, the station '{moved[0]}' is at more than one place. Give each "
-            "place its own name, or name the right column in data.station_column."
+            "place its own name, or name the right column in data.station_column. Stations that "
+            "move are not supported."
         )
     others = [column for column in sheet.columns if alone and column not in columns]
     static = pd.DataFrame(read_fields(sheet, others, settings)[1], index=range(len(keys)))
+    units = {spelling(x, sheet, settings): name_and_unit(x, sheet)[1] for x in (*columns, *others)}
     spelled = tuple(spelling(column, sheet, settings) for column in columns)
-    return Places(spelled, stations.median().dropna(), static.groupby(keys.array).first())
+    return Places(spelled, stations.median().dropna(), static.groupby(keys.array).first(), units)
 
 
 class StationTable:
@@ -78,7 +87,7 @@ def matching_column(sheets: list[Sheet], table: StationTable, settings: DataSett
     sheet, listed = sheets[0], table.listed
     timing = time_columns(sheet, settings)
     others = [name for name in sheet.columns if name not in timing]
-    elsewhere = station_keys(pd.Series([*others, Path(sheet.path).name.partition(".")[0]]))
+    elsewhere = station_keys(pd.Series([*others, sheet.name]))
     if not others or names.find(names.STATION, others) or elsewhere.isin(listed).any():
         return None
     labels = pd.concat([own.rows[others[0]] for own in sheets if others[0] in own.columns])

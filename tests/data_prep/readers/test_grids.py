@@ -312,7 +312,7 @@ def test_a_depth_is_picked_by_its_nearest_value(convert, clean, caplog):
     [
         ({"variables": ["w"]}, "no field 'w'. It has u, v"),
         ({"inputs": ["wind"]}, "data.inputs: the source has no field 'wind'"),
-        ({"select": {"level": 1}}, "no dimension 'level'"),
+        ({"select": {"level": 1}}, "no dimension or column 'level'"),
         ({"time": "when"}, "data.time"),
         ({"coordinates": ["a", "b"]}, "data.coordinates"),
         ({"min_frames": 4}, "needs 4 in a row.*14 for training, 3 for validation, 3 for test"),
@@ -350,14 +350,6 @@ def test_a_truncated_file_is_named(tmp_path, kind):
     with pytest.raises(UserError, match=r"cut\.nc cannot be read"):
         build(path, tmp_path / "a.zarr")
     assert not (tmp_path / "a.zarr").exists()
-
-
-def test_files_in_different_units_are_refused(tmp_path):
-    late = sea(10, first=10)
-    late.u.attrs["units"], late.v.attrs["units"] = "m/s", "cm/s"
-    sources = [saved(sea(10), tmp_path / "a.nc"), saved(late, tmp_path / "b.nc")]
-    with pytest.raises(UserError, match=r"v is in 'm s-1' in .*a.nc, but in 'cm/s'"):
-        build(sources, tmp_path / "a.zarr")
 
 
 @pytest.mark.parametrize("limit", ["MAX_SOURCE_NODES", "MAX_MESH_NODES", "MAX_FRAMES"])

@@ -1,17 +1,9 @@
-"""Find the cells in which points lie, and interpolate there."""
-
-from dataclasses import dataclass
-from typing import Self
+"""Find the cells in which points lie. Unlike the other records, this needs SciPy."""
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
-from data_prep.records import Mesh
-
 _POINTS_AT_ONCE = 20_000
-_ROUNDING = 1e-4
-"""How far outside a cell a point may lie, in hat values: coordinates often come as float32."""
 
 
 class CellLocator:
@@ -46,36 +38,3 @@ class CellLocator:
                 found.append((probe[inside], cell[inside], hats[inside]))
         probe, cell, hats = map(np.concatenate, zip(*found, strict=True))
         return probe, cell, hats
-
-
-@dataclass(frozen=True, eq=False)
-class Interpolation:
-    """Piecewise linear interpolation from a mesh's nodes to other points."""
-
-    matrix: sparse.csr_array
-    """(point, node); a point outside the mesh has no entry."""
-
-    @classmethod
-    def to(cls, mesh: Mesh, points: np.ndarray, *, extend: bool = False) -> Self:
-        """Locate `points` (point, space); with `extend`, those outside take the nearest node."""
-        point, cell, hats = CellLocator(mesh.points, mesh.cells, _ROUNDING).pairs(points)
-        point, first = np.unique(point, return_index=True)
-        rows, nodes = point.repeat(hats.shape[1]), mesh.cells[cell[first]].ravel()
-        weights = hats[first].ravel()
-        if extend:
-            outside = np.setdiff1d(np.flatnonzero(np.isfinite(points).all(axis=1)), point)
-            rows, weights = np.append(rows, outside), np.append(weights, np.ones(len(outside)))
-            nodes = np.append(nodes, KDTree(mesh.points).query(points[outside])[1])
-        return cls(sparse.csr_array((weights, (rows, nodes)), (len(points), len(mesh.points))))
-
-    @property
-    def inside(self) -> np.ndarray:
-        return np.diff(self.matrix.indptr) > 0
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """(node, ...) to (point, ...); NaN outside, and where most of the weight is on NaN."""
-        columns = values.reshape(len(values), values[0].size)
-        known = ~np.isnan(columns)
-        share = self.matrix @ known.astype(np.float64)
-        result = self.matrix @ np.where(known, columns, 0) / np.where(share >= 0.5, share, np.nan)
-        return np.asarray(result).reshape(len(share), *values.shape[1:])
