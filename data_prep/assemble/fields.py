@@ -106,12 +106,14 @@ def _usefulness(field: Field) -> tuple[bool, ...]:
 
 
 def mark_static(pieces: list[Piece]) -> list[Piece]:
-    """Beside files with time, a file of one frame and no time holds static fields."""
-    if all(piece.times is None for piece in pieces):
-        return pieces
+    """Beside files with times, or dates, a file of one frame without them holds static fields."""
+    timed = any(piece.times is not None for piece in pieces)
+    dated = any(piece.calendar for piece in pieces)
     return [
-        replace(piece, fields={n: replace(f, timed=False) for n, f in piece.fields.items()})
-        if piece.times is None and piece.frames == 1
+        replace(
+            piece, times=None, fields={n: replace(f, timed=False) for n, f in piece.fields.items()}
+        )
+        if piece.frames == 1 and (not piece.calendar if dated else timed and piece.times is None)
         else piece
         for piece in pieces
     ]

@@ -62,4 +62,4 @@ def first_bytes(path: str) -> bytes:
     if "://" in path or not Path(path).is_file():
         return b""
     with Path(path).open("rb") as file:
-        return file.read(8)
+        return file.read(32)

@@ -54,8 +54,11 @@ STATION = (
     "station_id", "station", "station_code", "site_id", "site", "sensor_id", "sensor", "node_id",
     "node", "id", "station_name", "location", "name", "location_id", "site_no",
 )  # fmt: skip
-_FLAG = r"(?:^|[\W_])(?:q[ac]|qa/?qc|q?flags?|quality|status|valid(?:ity)?|cd|code|mask)(?:$|[\W_])"
-_COUNTER = r"(?:^|[\W_])(?:id|idx|index|row|record|seq|unnamed|n_?obs|n_?samples|poc)(?:$|[\W_])"
+_FLAG = (
+    r"(?:^|[\W_])(?:q[acn]|qa/?qc|[mqs]?flags?|qual(?:ity|ifiers?)?|attributes|status|"
+    r"valid(?:ity)?|verification|cd|code|mask)(?:$|[\W_])"
+)
+_COUNTER = r"(?:^|[\W_])(?:id|idx|index|row|record|seq|unnamed|n_?obs\d?|n_?samples|poc)(?:$|[\W_])"
 _CALENDAR = (
     "year", "yr", "yyyy", "quarter", "season", "month", "week", "weekofyear", "day", "doy", "jday",
     "dayofyear", "weekday", "dayofweek", "dow", "hour", "minute", "second", *TIME[:-1],

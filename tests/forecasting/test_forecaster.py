@@ -7,6 +7,7 @@ import xarray as xr
 import fen_dist
 from data_prep.io.errors import UserError
 from fen_dist.solver.integrate import SolverFailure
+from tests.data_prep.samples import build, only, saved
 from tests.trained import model_for, sea
 
 
@@ -181,3 +182,11 @@ def test_a_diverging_forecast_is_an_error(tmp_path):
         [*forecaster.model.parameters()][-1] += 1e4
     with pytest.raises(SolverFailure, match="diverged"):
         forecaster(sea())
+
+
+def test_a_forecast_is_never_taken_for_observations(trained, tmp_path):
+    forecast = trained[1].forecast(sea(), at="source")
+    with pytest.raises(UserError, match="forecast"):
+        build(saved(forecast, tmp_path / "in" / "next.nc"), tmp_path / "a.zarr")
+    saved(sea(), tmp_path / "in" / "observed.nc")
+    assert len(only(build(tmp_path / "in", tmp_path / "a.zarr")).times) == sea().sizes["time"]

@@ -63,6 +63,9 @@ def read_fields(
 ) -> dict[str, tuple[Field, FieldSource]]:
     """Return each field and where it is. The dimensions to `split` along are not further ones."""
     found, turned = {}, domain.is_turned
+    has_reals = any(
+        time_dim in x.dims and x.ndim > 1 and not _is_count(x.variable) for x in dataset.values()
+    )
     for name, variable in cf.variables_of(dataset).items():
         if name in (*domain.names, *skipped) or variable.dtype.kind not in "fiub":
             continue
@@ -82,6 +85,8 @@ def read_fields(
             dim for dim in further if dataset.sizes[dim] > 1 and not _is_bounds(dim)
         ]
         left_out = f"on {elsewhere[-1]}, not on the nodes" if elsewhere else field.left_out
+        if spatial and has_reals and _is_count(variable):
+            left_out = left_out or "whole numbers without a unit"
         field = replace(
             field,
             timed=timed,
@@ -100,6 +105,15 @@ def read_fields(
         for key, (part, picks) in _unfold(dataset, name, field, further).items():
             found[key] = part, FieldSource(name, picks, faces or {})
     return found
+
+
+def _is_count(variable: xr.Variable) -> bool:
+    stored = np.dtype(variable.encoding.get("dtype", variable.dtype))
+    return (
+        stored.kind in "iub"
+        and "scale_factor" not in variable.encoding
+        and not cf.units_of(variable)
+    )
 
 
 def _is_bounds(dim: str) -> bool:

@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import sparse
 
 from data_prep.io.errors import require
-from data_prep.io.file_kinds import first_bytes
+from data_prep.io.file_kinds import first_bytes, is_dataset
 from data_prep.readers.splitting import average_to_nodes, between
 
 _HDF_ERROR = -101
@@ -64,8 +64,28 @@ def open_part(path: str, part: int) -> Iterator[xr.Dataset]:
             if name in store.ds.dimensions and not x.dimensions
         ]
         opened = xr.open_dataset(store, drop_variables=clashes, **options)
+        if getattr(store.ds, "groups", None):
+            opened = _with_groups(opened, store, options)
     with opened as dataset:
         yield dataset
+
+
+def _with_groups(root: xr.Dataset, store: Any, options: dict[str, Any]) -> xr.Dataset:
+    """Flatten a file. A variable or dimension whose name is taken gets its group's in front."""
+    variables, sizes, groups = dict(root.variables), dict(root.sizes), [*store.ds.groups.values()]
+    coordinates = set(root.coords)
+    for group in groups:
+        groups += group.groups.values()
+        own = xr.open_dataset(xr.backends.NetCDF4DataStore(group), **options)
+        taken = [dim for dim, size in own.sizes.items() if sizes.get(dim, size) != size]
+        taken += [name for name in own.variables if name in variables]
+        own = own.rename({name: f"{group.path[1:].replace('/', '_')}_{name}" for name in taken})
+        variables |= own.variables
+        sizes |= own.sizes
+        coordinates |= set(own.coords)
+    whole = xr.Dataset(variables, attrs=root.attrs).set_coords(coordinates)
+    whole.set_close(root.close)
+    return whole
 
 
 def _netcdf_store(path: str) -> Any:
@@ -77,8 +97,10 @@ def _netcdf_store(path: str) -> Any:
         store = xr.backends.ScipyDataStore(path)
         store.get_attrs()
     except (OSError, ValueError, TypeError, IndexError) as error:
-        if head.startswith(b"CDF") or getattr(error, "errno", None) == _HDF_ERROR:
+        if head.startswith(b"CDF") or (b"HDF" in head and getattr(error, "errno", 0) == _HDF_ERROR):
             raise EOFError(str(error).strip()) from error
+        if not is_dataset(head):
+            raise ValueError(f"it is not NetCDF, and begins with {str(head)[1:]}") from error
         raise
     return store
 
