@@ -40,7 +40,7 @@ def coordinate_columns(sheet: Sheet, settings: DataSettings) -> list[str]:
 def name_and_unit(column: str, sheet: Sheet) -> tuple[str, str]:
     """Split a header such as `temp (°C)`. A row of units has the last word."""
     name, unit = _SERIES_NUMBER.sub("", column), ""
-    if match := _BRACKETS.fullmatch(column):
+    if match := _BRACKETS.fullmatch(column.replace("\uff08", "(").replace("\uff09", ")")):
         inside = (match[2] or match[3] or "").strip()
         # Round brackets may also tell a height, or one of two like columns: (2m), (min), (max).
         twins = sum(names.key(other) == names.key(column) for other in sheet.columns) > 1
@@ -49,7 +49,8 @@ def name_and_unit(column: str, sheet: Sheet) -> tuple[str, str]:
             match[2] is not None or is_unit or " since " in inside or inside == "psu"
         ):
             name, unit = match[1], inside
-    return name, sheet.units.get(column) or unit
+    stated = sheet.units.get(column, "")
+    return name, stated if stated.strip("-") else unit
 
 
 def spelling(column: str, sheet: Sheet, settings: DataSettings) -> str:

@@ -50,6 +50,7 @@ def by_parameter(sheet: Sheet, settings: DataSettings) -> list[tuple[Sheet, str 
         [sheet.rows[key].astype(str) for key in keys], sort=False
     ):
         name = labels[0] if parameter else value
+        require(name, f"{sheet.where(keys[0], rows.index[0])}, but each row needs a parameter.")
         units = {**sheet.units, name: labels[-1] if unit else name_and_unit(value, sheet)[1]}
         own = rows.drop(columns=keys).rename(columns={value: name})
         parts.append((replace(sheet, rows=own, units=units), name if parameter else None))
