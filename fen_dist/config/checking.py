@@ -53,7 +53,7 @@ def _tidy(name: str, value: Any) -> Any:
         f"{name} cannot be {str(value).lower()}. In YAML, put words such as no in quotes.",
     )
     if isinstance(value, dict) and dict[str, str] in kinds:
-        return {key: str(text) for key, text in value.items()}
+        return {key: str(text) for key, text in value.items() if text is not None}
     if isinstance(value, str) and list[str] in kinds and str not in kinds:
         return [part.strip() for part in value.split(",")]
     return value
