@@ -1,4 +1,6 @@
-# The paper's recipe: dopri5 at 1e-6, fp32, a constant learning rate, the loss in the data's units
+# The paper's T-FEN and recipe: dopri5 at 1e-6, a constant learning rate, the loss in the data's units
+model:
+  name: tfen
 solver:
   method: dopri5
   rtol: 1.0e-6

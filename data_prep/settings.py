@@ -58,6 +58,8 @@ class DataSettings:
     land: bool = True
     """Treat grid points that never have a value, or that an ocean model's mask marks, as land,
     which no cell may cross."""
+    periodic: list[float] | None = setting(None, added=True)
+    """The period of each axis, such as `[1,1]`; 0 for an axis that has none."""
     reader: str = setting("auto", choices=("auto", *READERS))
     """The kind of file. Default: by suffix."""
     coordinates: list[str] | None = None
@@ -135,6 +137,10 @@ class DataSettings:
         require(
             not isinstance(self.round_time, int | float) or self.round_time > 0,
             f"data.round_time={self.round_time} must be positive.",
+        )
+        require(
+            all(0 <= length < math.inf for length in self.periodic or ()),
+            f"data.periodic={self.periodic} must give each axis a length, or 0.",
         )
         self._check_split()
 

@@ -4,12 +4,13 @@ Values are standardised, and times count typical frame steps from each window's 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fen_dist.fem.geometry import Geometry
+from fen_dist.fem.geometry import Geometry, spacing
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Inputs:
     """All that may be known when a forecast is made."""
 
     mesh: Geometry
+    meshes: tuple[Geometry, ...]
+    """The windows' own meshes, of which `mesh` is the union."""
     window: Tensor
     """(node,): the window that each node belongs to."""
     sizes: tuple[int, ...]
@@ -71,6 +74,21 @@ class Inputs:
         """(feature, node): the start frame."""
         return self.frames[-1]
 
+    @cached_property
+    def spacing(self) -> Tensor:
+        """(window,): its mesh's node spacing."""
+        mesh = self.mesh
+        volumes = torch.stack([mesh.share * len(mesh.cells), torch.ones_like(mesh.share)])
+        sums = mesh.share.new_zeros(2, len(self.sizes))
+        volume, count = sums.index_add_(1, self.window[mesh.cells[0]], volumes)
+        return spacing(volume / count, mesh.dimension)
+
+    def spacings(self, resolution: float | None) -> tuple[Tensor, Tensor]:
+        """(window,) each: its own spacing, and that of a model which is made for `resolution`."""
+        return self.spacing, torch.full_like(
+            self.spacing, resolution
+        ) if resolution else self.spacing
+
     def to_device(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         """Move a host array to the batch's device, by default in the state's type."""
         return torch.tensor(values, dtype=dtype or self.frames.dtype).to(self.frames.device)
@@ -94,3 +112,17 @@ class Forecast:
     evaluations: int = 0
     """Forward evaluations of du/dt. Each covered every window of the batch."""
     rejected_steps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSummary:
+    """Root mean squares and extremes of the training split, each shaped (feature,)."""
+
+    change: Tensor
+    """From one frame to the next."""
+    from_training_mean: Tensor
+    """The targets' departure from each node's training mean."""
+    from_trailing_mean: Tensor
+    """Their departure from the mean of the frames before the window's start."""
+    low: Tensor
+    high: Tensor

@@ -39,6 +39,16 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
     attributes |= {name: {**fields[name].attributes, "units": units[name]} for name in inputs}
     domain, piece = groups[0].domain, groups[0].pieces[0]
     static = [n for n in inputs if all(_is_static(n, group.pieces) for group in groups)]
+    if data.periodic:
+        require(
+            len(data.periodic) == len(domain.axes),
+            f"data.periodic={data.periodic} needs a period for each of {', '.join(domain.names)}.",
+        )
+        require(
+            not domain.geographic or not any(data.periodic),
+            "data.periodic does not apply to longitude and latitude, which are projected. "
+            "To take them as plain coordinates, set data.geographic=false.",
+        )
     plane = None
     if domain.geographic:
         require(len(domain.axes) == 2, "data.geographic needs exactly two coordinates.")

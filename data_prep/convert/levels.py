@@ -89,7 +89,8 @@ class LevelWriter:
 
     def _meshes(self, keys: list[str], runner: TaskRunner) -> dict[str, Mesh]:
         groups = {entry.nodes_key: self._group(index) for index, entry in enumerate(self.kept)}
-        meshes = {key: read_mesh(self.store, groups[key]) for key in groups.keys() & set(keys)}
+        read = partial(read_mesh, self.store, self.manifest.schema)
+        meshes = {key: read(groups[key]) for key in groups.keys() & set(keys)}
         new = [key for key in dict.fromkeys(keys) if key not in groups]
         build = partial(_mesh, self.store, self.manifest.schema, self.choice)
         meshes |= dict(zip(new, runner.map(build, new, "Meshing"), strict=True))

@@ -5,10 +5,10 @@ from scipy.spatial import KDTree
 
 from data_prep.io import limits
 from data_prep.io.errors import require
-from data_prep.meshing import trimming
+from data_prep.meshing import seams, trimming
 from data_prep.meshing.sampling import SAMPLERS
 from data_prep.meshing.triangulation import check_spread, delaunay, order_cells, peel_slivers
-from data_prep.records import NodeChoice, simplices
+from data_prep.records import NodeChoice, Period, simplices
 
 _REFILLS = 6
 _SHIFTS = 2
@@ -21,13 +21,15 @@ def build_mesh(
     grid_shape: tuple[int, ...] | None = None,
     source_cells: np.ndarray | None = None,
     preferred: np.ndarray | None = None,
+    period: Period = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the chosen nodes of `source` (node, dim) in canonical order, and their cells.
 
     On a grid of `grid_shape`, what is not `usable` is land. No cell crosses land, or a hole among
     the `source_cells`. Nodes that lie close to the edge, or to a `preferred` node, move there.
     """
-    candidates = np.flatnonzero(usable)
+    twin = seams.twins(source, usable, period)
+    candidates = np.flatnonzero(usable & (twin == np.arange(len(source))))
     candidates = candidates[simplices.coordinate_order(source[candidates])]
     distinct = np.diff(source[candidates], axis=0, prepend=np.nan) != 0
     candidates = candidates[distinct.any(axis=1)]
@@ -37,31 +39,47 @@ def build_mesh(
     limits.check(count, limits.MAX_MESH_NODES, "nodes in a mesh", "Lower data.nodes.")
     position = np.full(len(source), -1)
     position[candidates] = np.arange(len(candidates))
-    given = None if source_cells is None else order_cells(points, position[source_cells])
+    given = (
+        None if source_cells is None else order_cells(points, position[twin[source_cells]], period)
+    )
 
     if given is not None and count == len(points):
+        seams.require_closed(points, given, period)
         return candidates, given
     outline, edge = None, np.zeros(len(points), dtype=bool)
     if given is not None:
-        outline = trimming.mesh_outline(points, given)
+        outline = trimming.mesh_outline(*((source, source_cells) if period else (points, given)))
         edge[simplices.boundary_faces(given)[0]] = True
     elif grid_shape is not None:
         grid = source.reshape(*grid_shape, -1)
         outline = trimming.grid_outline(grid, usable.reshape(grid_shape))
-        edge = trimming.grid_boundary(usable, grid_shape)[candidates]
+        edge = (trimming.grid_boundary(usable, grid_shape) & ~seams.on_seam(source, period))[
+            candidates
+        ]
 
     chosen = np.arange(len(points))
     if count < len(points):
         chosen = SAMPLERS[choice.sampler](points, count, np.random.default_rng(choice.seed))
         anchors = edge if preferred is None else edge | preferred[candidates]
         chosen = _snap(points, chosen, np.flatnonzero(anchors))
-    chosen, cells = _connect(points, np.sort(chosen), outline, edge)
+    chosen = np.sort(chosen)
+    if period:
+        chosen, cells = _used(chosen, seams.connect(points[chosen], outline, period))
+        seams.require_closed(points[chosen], cells, period)
+    else:
+        chosen, cells = _connect(points, chosen, outline, edge)
     require(
         2 * len(chosen) > count,
         f"Only {len(chosen):,} of {count:,} nodes can be joined by cells that stay inside the "
         "domain. Raise data.nodes or, if points without values are not land, set data.land=false.",
     )
-    return candidates[chosen], order_cells(points[chosen], cells)
+    return candidates[chosen], order_cells(points[chosen], cells, period)
+
+
+def _used(chosen: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Leave out the nodes that are in no cell."""
+    used, renumbered = np.unique(cells, return_inverse=True)
+    return chosen[used], renumbered.reshape(cells.shape)
 
 
 def _snap(points: np.ndarray, chosen: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -85,9 +103,7 @@ def _connect(
         cells = delaunay(points[chosen])
         if outline is not None:
             cells = trimming.trim(points[chosen], cells, outline)
-        cells = peel_slivers(points[chosen], cells)
-        used, renumbered = np.unique(cells, return_inverse=True)
-        chosen, cells = chosen[used], renumbered.reshape(cells.shape)
+        chosen, cells = _used(chosen, peel_slivers(points[chosen], cells))
         if not len(chosen) or attempt == _REFILLS or not untried.any():
             break
         mended = (

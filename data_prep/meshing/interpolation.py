@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from data_prep.records import Mesh
+from data_prep.records import Mesh, periodic
 from data_prep.records.locating import CellLocator
 
 _ROUNDING = 1e-4
@@ -24,8 +24,13 @@ class Interpolation:
     @classmethod
     def to(cls, mesh: Mesh, points: np.ndarray, *, extend: bool = False) -> Self:
         """Locate `points` (point, space); with `extend`, those outside take the nearest node."""
-        point, cell, hats = CellLocator(mesh.points, mesh.cells, _ROUNDING).pairs(points)
-        point, first = np.unique(point, return_index=True)
+        probes = points
+        if mesh.period:
+            middle = mesh.points.mean(axis=0)
+            points = middle + periodic.shortest(points - middle, mesh.period)
+            probes = np.concatenate(points + periodic.shifts(mesh.period)[:, None])
+        probe, cell, hats = CellLocator(*mesh.unrolled, _ROUNDING).pairs(probes)
+        point, first = np.unique(probe % len(points), return_index=True)
         rows, nodes = point.repeat(hats.shape[1]), mesh.cells[cell[first]].ravel()
         weights = hats[first].ravel()
         if extend:

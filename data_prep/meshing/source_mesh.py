@@ -4,7 +4,7 @@ import numpy as np
 
 from data_prep.assemble.fixed import on_boundary
 from data_prep.io.errors import require
-from data_prep.meshing import trimming
+from data_prep.meshing import seams, trimming
 from data_prep.meshing.build import build_mesh
 from data_prep.records import Domain, Mesh, NodeChoice, Schema, SourceNodes, simplices
 
@@ -17,7 +17,8 @@ def source_nodes(
     if domain.kind == "grid":
         usable &= seen
     if (features := on_boundary(schema)).any():
-        fixed = fixed | (_boundary(domain, usable)[:, None] & features)
+        boundary = _boundary(domain, usable) & ~seams.on_seam(domain.coordinates, schema.period)
+        fixed = fixed | (boundary[:, None] & features)
     return SourceNodes(domain, usable, fixed)
 
 
@@ -29,12 +30,14 @@ def mesh_source(source: SourceNodes, schema: Schema, choice: NodeChoice) -> Mesh
     )
     points = schema.project(domain.coordinates)
     shape = domain.shape if domain.kind == "grid" and schema.reading.get("land", True) else None
-    nodes, cells = build_mesh(points, usable, choice, shape, domain.cells, source.fixed.max(axis=1))
+    nodes, cells = build_mesh(
+        points, usable, choice, shape, domain.cells, source.fixed.max(axis=1), schema.period
+    )
     fixed = source.fixed[nodes]
     if (features := on_boundary(schema)).any():
         fixed[np.unique(simplices.boundary_faces(cells)[0])] |= features
     unknown = np.full(fixed.shape, np.nan)
-    return Mesh(points[nodes], cells, fixed, unknown, unknown, nodes)
+    return Mesh(points[nodes], cells, fixed, unknown, unknown, nodes, period=schema.period)
 
 
 def _boundary(domain: Domain, usable: np.ndarray) -> np.ndarray:

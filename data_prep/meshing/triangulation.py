@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 from data_prep.io.errors import require
-from data_prep.records import simplices
+from data_prep.records import Period, periodic, simplices
 
 SLIVER_DEGREES = 10.0
 
@@ -83,10 +83,10 @@ def peel_slivers(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return cells[kept[:-1]]
 
 
-def order_vertices(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def order_vertices(points: np.ndarray, cells: np.ndarray, period: Period = ()) -> np.ndarray:
     """Order each cell's vertices: by polar angle about its centre in 2-D, else by coordinates."""
     cells = np.asarray(cells, dtype=np.int64)
-    corners = np.asarray(points, dtype=np.float64)[cells]
+    corners = periodic.corners(np.asarray(points, dtype=np.float64), cells, period)
     offsets = corners - corners.mean(axis=1, keepdims=True)
     # Rounding makes ties exact; adding zero turns -0.0, whose angle is -pi, into 0.0.
     offsets = np.round(offsets / np.abs(offsets).max(axis=(1, 2), keepdims=True), 6) + 0.0
@@ -96,6 +96,6 @@ def order_vertices(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.take_along_axis(cells, np.lexsort(keys, axis=-1), axis=1)
 
 
-def order_cells(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def order_cells(points: np.ndarray, cells: np.ndarray, period: Period = ()) -> np.ndarray:
     """Put the cells and their vertices in canonical order, for points sorted by coordinates."""
-    return order_vertices(points, np.unique(np.sort(cells, axis=1), axis=0))
+    return order_vertices(points, np.unique(np.sort(cells, axis=1), axis=0), period)

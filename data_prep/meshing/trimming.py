@@ -24,6 +24,16 @@ class Outline:
     outside: Callable[[np.ndarray], np.ndarray]
     """Tells which of some points (probe, dim) lie outside."""
 
+    def repeated(self, shifts: np.ndarray) -> "Outline":
+        """Return the edge of the domain's copies at `shifts` (copy, dim), taken together."""
+
+        def outside(probes: np.ndarray) -> np.ndarray:
+            return np.asarray(np.all([self.outside(probes - shift) for shift in shifts], axis=0))
+
+        real = outside(self.marks)
+        marks = np.concatenate(self.marks[real] + shifts[:, None])
+        return Outline(marks, np.tile(self.spacing[real], len(shifts)), outside)
+
 
 def grid_boundary(sea: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return (node,): the sea points of a grid that lie beside land or on its edge."""

@@ -1,8 +1,10 @@
 """A mesh, and how its nodes are chosen from the source's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from data_prep.records import periodic
 
 DEFAULT_NODES = {
     "grid": {"store": 2_000, "forecast": 5_000},
@@ -27,6 +29,20 @@ class Mesh:
     node_std: np.ndarray
     source_nodes: np.ndarray | None = None
     """(node,) int64: each node's place among the source's nodes (`Domain.coordinates`)."""
+    period: periodic.Period = field(default=(), kw_only=True)
+
+    @property
+    def unrolled(self) -> tuple[np.ndarray, np.ndarray]:
+        """Points and cells that can be measured: on a periodic mesh, each cell has its own."""
+        if not self.period:
+            return self.points, self.cells
+        corners = periodic.corners(self.points, self.cells, self.period)
+        return np.concatenate(corners), np.arange(self.cells.size).reshape(self.cells.shape)
+
+    @property
+    def drawn_cells(self) -> np.ndarray:
+        """The cells that cross no seam. The others would be drawn across the whole domain."""
+        return self.cells[~periodic.crosses_seam(self.points, self.cells, self.period).any(axis=1)]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from data_prep.records import calendars, projection
 from data_prep.records.domain import Axis, Domain, Kind
+from data_prep.records.periodic import Period
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Schema:
         inputs = {name: self.attributes.get(name, {}).get("units", "") for name in self.inputs}
         coordinates = dict(zip(self.coordinates, self.coordinate_units, strict=True))
         return coordinates | inputs | dict(zip(self.variables, self.units, strict=True))
+
+    @property
+    def period(self) -> Period:
+        lengths = self.reading.get("periodic") or ()
+        return tuple(map(float, lengths)) if any(lengths) else ()
 
     @property
     def year(self) -> float | None:

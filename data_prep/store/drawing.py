@@ -33,7 +33,7 @@ def draw_meshes(store: str, output: str) -> None:
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure((10, 6.5 * len(manifest.levels)), layout="constrained")
         for row, name in enumerate(manifest.levels, start=1):
-            mesh = read_mesh(store, level_group(name, 0))
+            mesh = read_mesh(store, schema, level_group(name, 0))
             kind = "3d" if dim == 3 else None
             axes = figure.add_subplot(len(manifest.levels), 1, row, projection=kind)
             _draw(axes, mesh, land[:: len(land) // _MOST_DOTS + 1], scale)
@@ -48,7 +48,7 @@ def draw_meshes(store: str, output: str) -> None:
 def _draw(axes: Any, mesh: Mesh, land: np.ndarray, scale: float) -> None:
     dim = mesh.points.shape[1]
     points, land = (np.pad(p / scale, [(0, 0), (0, dim == 1)]) for p in (mesh.points, land))
-    cells = simplices.boundary_faces(mesh.cells)[0] if dim == 3 else mesh.cells
+    cells = simplices.boundary_faces(mesh.drawn_cells)[0] if dim == 3 else mesh.drawn_cells
     edges = np.stack(simplices.edge_ends(points, cells), axis=2).reshape(-1, 2, points.shape[1])
     if dim < 3:
         axes.plot(*land.T, "s", color="#e3d5b8", markersize=3, zorder=0, rasterized=True)

@@ -12,7 +12,7 @@ from data_prep.assemble import splits
 from data_prep.io.errors import require
 from data_prep.io.formats import digest
 from data_prep.io.urls import absolute
-from data_prep.records import Axis, Domain, Level, Mesh, SourceNodes, Trajectory
+from data_prep.records import Axis, Domain, Level, Mesh, Schema, SourceNodes, Trajectory
 from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import read_manifest
@@ -91,7 +91,7 @@ def open_level(store: str, name: str) -> Level:
     # On object storage, the time goes into waiting for many small reads.
     with ThreadPoolExecutor(1 if keys.is_local(store) else 16) as pool:
         groups = [level_group(name, index) for index in first.values()]
-        meshes = dict(zip(first, pool.map(partial(read_mesh, store), groups), strict=True))
+        meshes = dict(zip(first, pool.map(partial(read_mesh, store, schema), groups), strict=True))
         trajectories = list(pool.map(read, range(len(entries))))
     mesh = trajectories[0].mesh
     fingerprint = digest(manifest.identity, name, mesh.points, mesh.cells, mesh.fixed)
@@ -102,9 +102,9 @@ def level_group(name: str, index: int) -> str:
     return f"levels/{name}/{index}"
 
 
-def read_mesh(store: str, group: str) -> Mesh:
+def read_mesh(store: str, schema: Schema, group: str) -> Mesh:
     names = ("points", "cells", "fixed", "node_mean", "node_std", "source_node")
-    return Mesh(*(arrays.read(store, f"{group}/{key}") for key in names))
+    return Mesh(*(arrays.read(store, f"{group}/{key}") for key in names), period=schema.period)
 
 
 def read_source_nodes(store: str, key: str) -> SourceNodes:

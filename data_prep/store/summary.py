@@ -152,7 +152,7 @@ def _levels(levels: list[Level]) -> list[str]:
     for level in levels:
         meshes = list(dict.fromkeys(own.mesh for own in level.trajectories))
         measured = meshes[:_MESHES_MEASURED]
-        angles = np.concatenate([simplices.face_angles(m.points, m.cells).min(1) for m in measured])
+        angles = np.concatenate([simplices.face_angles(*m.unrolled).min(1) for m in measured])
         counts = ([len(m.points), len(m.cells), m.fixed.any(axis=1).sum()] for m in meshes)
         least = f"{angles.min():.1f} / {np.median(angles):.1f} degrees"
         spans = map(_span, zip(*counts, strict=True))

@@ -24,6 +24,7 @@ from fen_dist.sweeps.space import extremes
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.trial_queue import TrialQueue, asha_result
 from fen_dist.training.failures import TrainingInterrupted
+from fen_dist.training.recipes import EPOCHS
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ def share_cluster(sweep: Sweep, capacity: Capacity) -> tuple[Workers, int]:
 def _asha(trial_queue: TrialQueue) -> ASHAScheduler:
     """The scheduler, told of the trials that ended before the sweep was resumed."""
     sweep = trial_queue.sweep
-    epochs = [sweep.settings.train.epochs, sweep.settings.tune.grace]
+    epochs = [sweep.settings.train.epochs or EPOCHS, sweep.settings.tune.grace]
     for name, values in sweep.space.items():
         epochs += extremes(values) if "train.epochs" in name.split(",") else []
     scheduler: Any = ASHAScheduler(

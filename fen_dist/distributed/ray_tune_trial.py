@@ -132,7 +132,7 @@ class _Channel(Callback):
     verdict_due: bool = False
 
     def on_step(self, event: StepEvent) -> None:
-        self.doing = f"epoch {event.epoch}/{event.epochs} step {event.step}/{event.steps}"
+        self.doing = f"epoch {event.label} step {event.step}/{event.steps}"
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         if not self.stop.is_set():

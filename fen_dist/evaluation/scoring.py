@@ -19,9 +19,9 @@ from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
-GROWTH = 1000.0
-"""No value may exceed this many times the largest in the frames that the forecast began from, or
-this many standard deviations if that is more."""
+GROWTH = 4.0
+"""A forecast has diverged if a variable lies this many times further from its mean than the data
+does: in the window's inputs, or within three spreads of any node's training mean."""
 ForecastFunction = Callable[[Inputs], Forecast]
 
 
@@ -85,8 +85,14 @@ def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
         forecast = forecaster(inputs)
     except SolverFailure:
         return None
-    windows = (x.abs().split(list(inputs.sizes), -1) for x in (inputs.frames, forecast.values))
-    for before, after in zip(*windows, strict=True):
-        if not after.max() <= GROWTH * before.max().clamp(min=1):
+    usual = (inputs.node_mean.abs() + 3 * inputs.node_std).clamp(min=3)
+    given = [
+        inputs.frames,
+        usual[None],
+        *([] if inputs.prescribed is None else [inputs.prescribed]),
+    ]
+    reaches = (x.abs().amax(dim=0) for x in (torch.cat(given), forecast.values))
+    for data, own in zip(*(x.split(list(inputs.sizes), -1) for x in reaches), strict=True):
+        if not (own.amax(dim=1) <= GROWTH * data.amax(dim=1)).all():
             return None
     return forecast

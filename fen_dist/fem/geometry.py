@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,10 @@ import torch
 from torch import Tensor
 
 from data_prep.io.errors import require
-from data_prep.records import neighbours
+from data_prep.records import Period, corners, neighbours, shortest
+
+_PER_NODE = ("points", "mass")
+_PER_CELL = ("cells", "share", "centres", "offsets", "hat_gradients", "normals", "faces_out")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,36 +38,48 @@ class Geometry:
     """(space, vertex, cell): the outward unit normal at a boundary node, and zero inside."""
     faces_out: Tensor
     """(vertex, cell): whether the face opposite the vertex lies on the boundary."""
+    period: Period = ()
 
     @classmethod
     def from_mesh(
         cls,
         points: np.ndarray,
         cells: np.ndarray,
+        period: Period = (),
         *,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
     ) -> Self:
-        """Measure `points` (node, space) and `cells` (cell, vertex), in double precision."""
-        n_vertices = points.shape[1] + 1
+        """Measure `points` (node, space) and `cells` (cell, vertex), in double precision.
+
+        Cells may have fewer dimensions than the space around them, as on a curved surface.
+        """
+        space = points.shape[1]
         require(
-            cells.ndim == 2 and cells.shape[1] == n_vertices,
-            f"Points in {points.shape[1]}-D need cells of {n_vertices} vertices, "
+            cells.ndim == 2 and 2 <= cells.shape[1] <= space + 1,
+            f"Points in {space}-D need cells of 2 to {space + 1} vertices, "
             f"but the cells are shaped {cells.shape}.",
         )
-        corners = np.asarray(points, np.float64)[cells]
-        centres = corners.mean(axis=1)
-        edges = corners[:, 1:] - corners[:, :1]
-        share = np.abs(np.linalg.det(edges)) / math.factorial(n_vertices)
+        n_vertices, flat = cells.shape[1], cells.shape[1] == space + 1
+        vertices = corners(np.asarray(points, np.float64), cells, period)
+        centres = vertices.mean(axis=1)
+        edges = vertices[:, 1:] - vertices[:, :1]
+        measure = np.abs(np.linalg.det(edges if flat else edges @ edges.mT))
+        share = (measure if flat else np.sqrt(measure)) / math.factorial(n_vertices)
         require(share.min() > 0, f"Cell {share.argmin()} has no volume. Remove it from the mesh.")
         mass = np.bincount(cells.ravel(), share.repeat(n_vertices), len(points))
         require(mass.min() > 0, f"Node {mass.argmin()} is in no cell. Remove it from the mesh.")
         # Column k of the inverse is the gradient of vertex k + 1's hat; the hats sum to one.
-        hats = np.linalg.inv(edges)
+        hats = np.linalg.inv(edges) if flat else np.linalg.pinv(edges)
         hats = np.concatenate([-hats.sum(axis=2, keepdims=True), hats], axis=2)
         # The integral of a hat's gradient is that of the hat times the normal, over the boundary.
-        pieces = (share[:, None, None] * hats).transpose(1, 0, 2).reshape(n_vertices - 1, -1)
+        pieces = (share[:, None, None] * hats).transpose(1, 0, 2).reshape(space, -1)
         normals = np.array([np.bincount(cells.ravel(), piece) for piece in pieces], np.float64)
+        faces_out = neighbours(cells) < 0
+        # Inside a curved surface the same integral is not zero, but the mean curvature.
+        normals *= (
+            np.bincount(cells.ravel(), (faces_out.sum(1, keepdims=True) - faces_out).ravel()) > 0
+        )
         size = np.linalg.norm(normals, axis=0)
         normals = normals / np.where(
             size > 1e-9 * np.bincount(cells.ravel(), abs(pieces).sum(0)), size, np.inf
@@ -79,10 +94,11 @@ class Geometry:
             cells=tensor(cells.T, torch.int64),
             share=tensor(share),
             centres=tensor(centres.T),
-            offsets=tensor((corners - centres[:, None]).T),
+            offsets=tensor((vertices - centres[:, None]).T),
             hat_gradients=tensor(hats.transpose(1, 2, 0)),
             normals=tensor(normals[:, cells.T]),
-            faces_out=tensor(neighbours(cells).T < 0, torch.bool),
+            faces_out=tensor(faces_out.T, torch.bool),
+            period=period,
         )
 
     @classmethod
@@ -91,9 +107,10 @@ class Geometry:
         if len(meshes) == 1:
             return meshes[0]
         firsts = np.cumsum([0, *(mesh.n_nodes for mesh in meshes[:-1])]).tolist()
-        joined = {name: [vars(mesh)[name] for mesh in meshes] for name in vars(meshes[0])}
+        joined = {name: [vars(mesh)[name] for mesh in meshes] for name in (*_PER_NODE, *_PER_CELL)}
         joined["cells"] = [mesh.cells + first for mesh, first in zip(meshes, firsts, strict=True)]
-        return cls(**{name: torch.cat(parts, dim=-1) for name, parts in joined.items()})
+        tensors = {name: torch.cat(parts, dim=-1) for name, parts in joined.items()}
+        return cls(**tensors, period=meshes[0].period)
 
     @property
     def n_nodes(self) -> int:
@@ -103,13 +120,25 @@ class Geometry:
     def n_cells(self) -> int:
         return self.cells.shape[1]
 
+    @property
+    def dimension(self) -> int:
+        """That of the cells, which may be less than that of the space."""
+        return len(self.cells) - 1
+
     def blocks(self, count: int) -> list["Geometry"]:
         """Split the cells into `count` blocks. Each keeps all the nodes, and their full mass."""
-        per_cell = [x for name, x in vars(self).items() if name not in ("points", "mass")]
+        parts = {name: vars(self)[name].tensor_split(count, dim=-1) for name in _PER_CELL}
         return [
-            Geometry(self.points, self.mass, *(part.contiguous() for part in parts))
-            for parts in zip(*(x.tensor_split(count, dim=-1) for x in per_cell), strict=True)
+            replace(self, **{name: own[block].contiguous() for name, own in parts.items()})
+            for block in range(count)
         ]
+
+    def between(self, start: Tensor, end: Tensor) -> Tensor:
+        """Return the shortest offsets (space, pair) from some nodes to others."""
+        offsets = self.points[:, end] - self.points[:, start]
+        if not self.period:
+            return offsets
+        return torch.from_numpy(shortest(offsets.T.cpu().numpy(), self.period).T).to(offsets)
 
     def gather(self, u: Tensor) -> Tensor:
         """Return the values at each cell's vertices: (row, node) in, (row, vertex, cell) out."""
@@ -133,6 +162,6 @@ class Geometry:
         return len(self.cells) * hats
 
 
-def spacing(volume: Tensor, space: int) -> Tensor:
+def spacing(volume: Tensor, dimension: int) -> Tensor:
     """The side of the grid whose simplices have this volume."""
-    return (volume * math.factorial(space)) ** (1 / space)
+    return (volume * math.factorial(dimension)) ** (1 / dimension)

@@ -41,7 +41,7 @@ def forecast_dataset(
 
 def dynamics_dataset(dynamics: Dynamics, schema: Schema, mesh: Mesh, time: float) -> xr.Dataset:
     dataset, on_mesh = _located(
-        schema.domain(schema.unproject(mesh.points), mesh.cells), time, schema
+        schema.domain(schema.unproject(mesh.points), mesh.drawn_cells), time, schema
     )
     dataset.coords.update({"feature": list(schema.variables), "term": list(dynamics.rates)})
     dataset.coords["rate_units"] = "feature", dynamics.rate_units

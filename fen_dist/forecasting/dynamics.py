@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from data_prep.records import DAY, EARTH_RADIUS, Mesh, Schema
+from data_prep.records import DAY, EARTH_RADIUS, Mesh, Schema, corners, shortest
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
-from fen_dist.models.base import Model
-from fen_dist.models.fen import FEN
+from fen_dist.models.base import Model, PDEModel
 from fen_dist.scaling import Scaling
 
 
@@ -35,7 +34,7 @@ class Dynamics:
         cls, model: Model, inputs: Inputs, scaling: Scaling, schema: Schema, mesh: Mesh
     ) -> Self | None:
         """None for a model that is not made of PDE terms."""
-        if not isinstance(model, FEN):
+        if not isinstance(model, PDEModel):
             return None
         t, u, geometry = inputs.state.new_zeros(()), inputs.state, inputs.mesh
         unit = scaling.moments(inputs.start)[1][0] / scaling.time_step
@@ -70,22 +69,17 @@ def recovered_divergence(velocity: np.ndarray, mesh: Mesh) -> np.ndarray:
 
     That is exact for a linear field. Differentiating nodal means is not, on an irregular mesh.
     """
-    cells = np.arange(len(mesh.cells)).repeat(mesh.cells.shape[1])
-    touches = sparse.csr_array((np.ones(len(cells)), (mesh.cells.ravel(), cells)))
-    patch = touches @ touches.T @ touches
-
-    def mean(x: np.ndarray) -> np.ndarray:
-        sums = patch @ x.reshape(len(x), -1) / patch.sum(axis=1)[:, None]
-        return np.asarray(sums).reshape(-1, *x.shape[1:])
-
-    x = mesh.points[mesh.cells].mean(axis=1) - mesh.points.mean(axis=0)
-
-    def covariance(y: np.ndarray) -> np.ndarray:
-        together = mean(np.einsum("cs,c...->cs...", x, y))
-        return np.asarray(together - np.einsum("ns,n...->ns...", mean(x), mean(y)))
-
-    inverse = np.linalg.pinv(covariance(x), 1e-6, hermitian=True)
-    return np.asarray(np.einsum("nvs,nsvf->nf", inverse, covariance(velocity)))
+    numbers = np.arange(len(mesh.cells)).repeat(mesh.cells.shape[1])
+    touches = sparse.csr_array((np.ones(len(numbers)), (mesh.cells.ravel(), numbers)))
+    patch = (touches @ touches.T @ touches).tocoo()
+    node, cell = patch.coords
+    means = sparse.csr_array((patch.data / patch.sum(axis=1)[node], (node, np.arange(len(node)))))
+    centres = corners(mesh.points, mesh.cells, mesh.period).mean(axis=1)
+    x = shortest(centres[cell] - mesh.points[node], mesh.period)
+    x -= (means @ x)[node]
+    covariance = np.stack([means @ (x * axis[:, None]) for axis in x.T], axis=1)
+    slopes = np.einsum("pvs,ps->pv", np.linalg.pinv(covariance, 1e-6, hermitian=True)[node], x)
+    return np.asarray(means @ np.einsum("pv,pvf->pf", slopes, velocity[cell]))
 
 
 def time_unit(schema: Schema) -> str:

@@ -27,7 +27,7 @@ FORMAT = 2
 FILE_NAME = "model.safetensors"
 _SAVED = ~(Role.EXECUTION | Role.MACHINE)
 _MESH_KEYS = ("points", "cells", "fixed", "node_mean", "node_std", "source_nodes")
-"""The file's names for the fields of `Mesh`, in their order."""
+"""The file's names for the arrays of `Mesh`, in their order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,9 @@ class SavedModel:
             "schema": to_tree(self.schema),
             "horizon": self.horizon,
         }
-        arrays = {f"mesh/{k}": x for k, x in zip(_MESH_KEYS, vars(self.mesh).values(), strict=True)}
+        arrays = {
+            f"mesh/{k}": x for k, x in zip(_MESH_KEYS, vars(self.mesh).values(), strict=False)
+        }
         arrays |= {
             "static": self.static,
             "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
@@ -103,7 +105,7 @@ class SavedModel:
 
     @classmethod
     def _from(cls, header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Self:
-        scaling = from_tree(Scaling, header["scaling"])
+        scaling, schema = from_tree(Scaling, header["scaling"]), from_tree(Schema, header["schema"])
         settings, solver = ModelSettings(**header["model"]), SolverSettings(**header["solver"])
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
             model = build_model(scaling.shape, settings, solver)
@@ -112,8 +114,10 @@ class SavedModel:
         return cls(
             model=model.eval(),
             scaling=scaling,
-            schema=from_tree(Schema, header["schema"]),
-            mesh=Mesh(*(tensors[f"mesh/{key}"].numpy() for key in _MESH_KEYS)),
+            schema=schema,
+            mesh=Mesh(
+                *(tensors[f"mesh/{key}"].numpy() for key in _MESH_KEYS), period=schema.period
+            ),
             static=tensors["static"].numpy(),
             horizon=header["horizon"],
         )

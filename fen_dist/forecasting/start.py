@@ -49,7 +49,7 @@ class ForecastStart:
         for number, axis in enumerate(source.axes):
             coordinates[~absent, number] = source.spread(axis, axis.values)[index]
         labels = source.labels and tuple(source.labels[n] if n >= 0 else "" for n in nodes)
-        return schema.domain(coordinates, mesh.cells, labels)
+        return schema.domain(coordinates, mesh.drawn_cells, labels)
 
     @property
     def time(self) -> float:

@@ -1,11 +1,12 @@
 """The interface that training, evaluation and forecasting see."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from fen_dist.batch import Forecast, Inputs, Shape, Targets
+from fen_dist.batch import Forecast, Inputs, Shape, Targets, TrainingSummary
 from fen_dist.models.settings import ModelSettings
 from fen_dist.models.time_inputs import TimeInterpolant
 from fen_dist.solver.integrate import for_evaluation, integrate
@@ -27,6 +28,8 @@ class Model(nn.Module):
 
     needs_even_steps = False
     """Whether it can only step from one frame to the next."""
+    default_name = "tfen"
+    """The `model.name` that it has if no settings are given."""
 
     def __init__(
         self,
@@ -36,13 +39,16 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.shape = shape
-        self.settings = (settings or ModelSettings()).resolved()
+        self.settings = (settings or ModelSettings(self.default_name)).resolved()
         self.solver = solver or SolverSettings()
         self.build()
 
     def build(self) -> None:
         """Create the weights."""
         raise NotImplementedError
+
+    def adapt(self, summarise: Callable[[], TrainingSummary]) -> None:
+        """Take what new weights need to know of the training split."""
 
     @property
     def device(self) -> torch.device:
@@ -70,15 +76,18 @@ class ContinuousModel(Model):
         raise NotImplementedError
 
     def forward(self, inputs: Inputs) -> Forecast:
+        return self.solve(self.bind(inputs), inputs)
+
+    def solve(self, rate: Rate, inputs: Inputs) -> Forecast:
         solver = self.solver if self.training else for_evaluation(self.solver)
-        rate = self.bind(inputs)
         if inputs.prescribed is None:
             return integrate(rate, inputs, solver, self.parameters())
 
         course = TimeInterpolant(inputs, inputs.prescribed)
 
-        def prescribe(t: Tensor, u: Tensor) -> Tensor:
-            return torch.where(inputs.fixed, course(t), u)
+        def prescribe(t: Tensor, state: Tensor) -> Tensor:
+            u, hidden = state.tensor_split([len(inputs.fixed)])
+            return torch.cat([torch.where(inputs.fixed, course(t), u), hidden])
 
         forecast = integrate(rate.seeing(prescribe), inputs, solver, self.parameters())
         times = inputs.to_device(inputs.lead_times.T[..., None])
@@ -88,3 +97,15 @@ class ContinuousModel(Model):
     def rate_scale(inputs: Inputs) -> Tensor:
         """(feature, node): turns a network's rate into one a frame step, and zero where fixed."""
         return (~inputs.fixed).to(inputs.state.dtype) * inputs.rate_unit
+
+
+class PDEModel(ContinuousModel):
+    """Its du/dt is a sum of terms that can be looked at one by one."""
+
+    def term_rates(self, inputs: Inputs, t: Tensor, u: Tensor) -> dict[str, Tensor]:
+        """Each term's share of du/dt (feature, node), for one typical frame step."""
+        raise NotImplementedError
+
+    def velocity(self, inputs: Inputs, t: Tensor, u: Tensor) -> Tensor | None:
+        """(feature, space, cell), in scaled lengths a typical frame step; None if no term moves."""
+        raise NotImplementedError

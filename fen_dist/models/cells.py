@@ -1,10 +1,14 @@
 """What a term of the PDE gets to see."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from torch import Tensor
 
+from fen_dist.batch import Inputs
 from fen_dist.fem.geometry import Geometry
+from fen_dist.models.settings import ModelSettings
+from fen_dist.models.time_inputs import TimeInterpolant
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,24 @@ class Site:
     static: Tensor
     """(static field, vertex, cell)"""
 
+    @classmethod
+    def of(cls, mesh: Geometry, inputs: Inputs, settings: ModelSettings) -> Self:
+        """Return the site on `mesh`, which is the inputs' own or a block of it."""
+        own, wanted = (
+            x[inputs.window[mesh.cells[0]]] for x in inputs.spacings(settings.resolution)
+        )
+        # A cell far thinner than its mesh's others gets a shorter length, or it would be stiff.
+        thickness = mesh.hat_gradients.square().sum(dim=0).amax(dim=0).rsqrt()
+        return cls(
+            mesh=mesh,
+            length=1.2 * wanted * (3 * thickness / own).clamp(max=1),
+            velocity_unit=settings.velocity_unit,
+            closed=mesh.convergence(open_boundary=False),
+            convergence=mesh.convergence(open_boundary=settings.boundary == "open"),
+            node_mean=mesh.gather(inputs.node_mean),
+            static=mesh.gather(inputs.static),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -39,3 +61,9 @@ class Cells:
     """(feature, space, cell)"""
     forcing: Tensor
     """(forcing field, vertex, cell)"""
+
+    @classmethod
+    def of(cls, site: Site, t: Tensor, u: Tensor, forcing: TimeInterpolant | None) -> Self:
+        values = site.mesh.gather(u)
+        known = site.mesh.gather(forcing(t)) if forcing else site.static[:0]
+        return cls(site, t, values, site.mesh.gradient(values), known)

@@ -1,5 +1,6 @@
 """The `model.*` keys, and the table of models."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,9 +25,24 @@ _FLUX = {
     "memory_stages": 3,
     "shared_network": True,
 }
+_LATENT = {
+    "terms": ["source", "transport"],
+    "width": 96,
+    "depth": 2,
+    "context": 30,
+    "memory_stages": 2,
+    "hidden_fields": None,
+    "dropout": 0.2,
+    "level_noise": 0.3,
+    "pooling": False,
+    "drift": None,
+    "cycles": None,
+    "cycle_steps": None,
+}
 
 # Each model's class, and its value for every setting that is left unset.
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "latent_fen": ("fen_dist.models.latent:LatentFEN", _LATENT),
     "tfen": (
         "fen_dist.models.fen:FEN",
         {**_PAPER, "terms": ["free_form", "transport"], "width": 96},
@@ -60,11 +76,12 @@ class ModelSettings:
 
     ROLE = Role.RESULT
 
-    name: str = "tfen"
-    """`tfen`, `fen`, `flux_fen`, or a baseline: `ct_mpnn`, `gwn`, `pa_dgn`."""
+    name: str = setting("latent_fen", format_1="tfen")
+    """`latent_fen`, `tfen`, `fen`, `flux_fen`, or a baseline: `ct_mpnn`, `gwn`, `pa_dgn`."""
     terms: list[str] | None = setting(None, automatic=True)
     """The PDE's terms: `free_form`, `transport`, `source`, `advection`, `diffusion`, `relaxation`,
-    `trend`, `flux`, or the import path of a class of your own."""
+    `trend`, `flux`, or the import path of a class of your own. `latent_fen` has `source`,
+    `transport` and yours."""
     width: int | None = setting(None, automatic=True)
     """Units in a hidden layer."""
     depth: int | None = setting(None, automatic=True)
@@ -81,7 +98,27 @@ class ModelSettings:
     """False gives every node the whole field's mean and spread in place of its own. It is turned
     off for data that is scored on other meshes than it is trained on."""
     memory_stages: int | None = setting(None, automatic=True)
-    """Networks that digest the context frames once a window; each looks one cell further."""
+    """Networks that digest the context frames once a window; each looks one cell further, and
+    in `latent_fen` one patch."""
+    hidden_fields: int | None = setting(None, gt=0, le=256, added=True)
+    """`latent_fen`: the fields that evolve beside the variables. Default: 8 to 15, so that all
+    together are a multiple of 8."""
+    dropout: float | None = setting(None, ge=0, lt=1, automatic=True, added=True)
+    """`latent_fen`: the share of first-layer units that each training window goes without."""
+    level_noise: float | None = setting(None, ge=0, automatic=True, added=True)
+    """`latent_fen`: the spread of the offset that training adds to each window's variables."""
+    pooling: bool | None = setting(None, automatic=True, added=True)
+    """`latent_fen`: lets every node see the domain's means and second moments, across land too.
+    It suits data whose frames are each normalised as a whole."""
+    drift: bool | None = setting(None, automatic=True, added=True)
+    """`latent_fen`: measure the state from its trailing mean, and hide the training means.
+    Default: by rule."""
+    cycles: list[float] | None = setting(None, automatic=True, added=True)
+    """`latent_fen`: the periods whose phase it sees, in the unit of `model.period`. Default: the
+    day and the year, where the training split resolves them."""
+    cycle_steps: float | None = setting(None, ge=0, le=255, automatic=True, added=True)
+    """`latent_fen`: it reads the change of this many steps ago; 0 for none. Default: the shortest
+    cycle, if that change beats persistence."""
     shared_network: bool | None = setting(None, automatic=True)
     """One network for all terms, in place of one each."""
     boundary: Literal["open", "closed"] = "open"
@@ -128,28 +165,41 @@ class ModelSettings:
                 getattr(self, key) is None or key in MODELS[self.name][1],
                 f"model.name={self.name} has no model.{key}.",
             )
+        require(
+            all(length > 0 for length in self.cycles or ()),
+            f"model.cycles={self.cycles} must list periods above 0.",
+        )
+        require(
+            not self.cycle_steps or 2 <= self.cycle_steps <= (self.context or 256) - 1,
+            f"model.cycle_steps={self.cycle_steps} must be 0, or from 2 to model.context - 1.",
+        )
         if self.terms is not None:
             self._check_terms(self.terms)
 
     def _check_terms(self, terms: list[str]) -> None:
         require(terms, "model.terms is empty. Name at least one term.")
         require(len(set(terms)) == len(terms), f"model.terms={terms} names a term twice.")
+        known = MODELS[self.name][1]["terms"] if self.name == "latent_fen" else TERMS
         for term in terms:
             require(
-                term in TERMS or "." in term,
-                f"model.terms names {term}, which is not a term. Choose from: {', '.join(TERMS)}, "
-                "or give a class's import path.",
+                term in known or "." in term,
+                f"model.terms names {term}, which is not a term of {self.name}. Choose from: "
+                f"{', '.join(known)}, or give a class's import path.",
             )
 
     @property
     def inflow_advice(self) -> str:
         """What to add to the news that a forecast has diverged."""
-        if "transport" not in self.resolved().term_names:
+        if not self.has_paper_transport:
             return ""
         return (
             " The paper's `transport` term blows up where flow enters the mesh: hold those nodes "
-            "with data.fixed, or use model.name=flux_fen, which cannot."
+            "with data.fixed, or use model.name=latent_fen, which cannot."
         )
+
+    @property
+    def has_paper_transport(self) -> bool:
+        return self.name != "latent_fen" and "transport" in self.resolved().term_names
 
     @property
     def term_names(self) -> list[str]:
@@ -158,6 +208,8 @@ class ModelSettings:
     def resolved(self) -> "ResolvedModelSettings":
         """Fill what is unset with the named model's own values."""
         unset = {k: v for k, v in MODELS[self.name][1].items() if getattr(self, k) is None}
+        if self.cycle_steps and self.context is None:
+            unset["context"] = max(unset["context"], math.ceil(self.cycle_steps) + 1)
         return ResolvedModelSettings(**vars(self) | unset)
 
 

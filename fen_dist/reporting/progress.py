@@ -65,4 +65,4 @@ class ProgressBar(ProgressLines):
 
 
 def _describe(event: StepEvent) -> str:
-    return f"Epoch {event.epoch}/{event.epochs}  loss {number(event.loss)}"
+    return f"Epoch {event.label}  loss {number(event.loss)}"

@@ -105,7 +105,7 @@ class Map:
     def draw_mesh(self, axes: Axes) -> None:
         if self.mesh.cells.shape[1] == 3 and len(self.mesh.cells) <= MOST_CELLS_DRAWN:
             x, y = self.coordinates.T
-            axes.triplot(x, y, self.mesh.cells, color="black", linewidth=0.2, alpha=0.3)
+            axes.triplot(x, y, self.mesh.drawn_cells, color="black", linewidth=0.2, alpha=0.3)
 
     def draw_arrows(self, axes: Axes, vectors: np.ndarray) -> None:
         """Draw (node, space), or its part that lies in the slice."""

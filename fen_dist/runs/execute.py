@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from data_prep.store import open_level
@@ -9,6 +10,7 @@ from fen_dist.evaluation.metrics import final_metrics
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
+from fen_dist.runs.data_rules import summarise
 from fen_dist.runs.first_model import new_model
 from fen_dist.runs.folder import HistoryWriter
 from fen_dist.runs.plan import Plan
@@ -34,10 +36,13 @@ def set_up_training(
     settings, folder = plan.settings, plan.folder
     level = open_level(str(settings.data.store), plan.level)
     model, scaling = new_model(settings, level)
+    train = Windows.of_split(level, "train", settings.train.horizon)
+    if not settings.train.init_from:
+        model.adapt(partial(summarise, train, scaling))
     return Training(
         model=model.to(ranks.device),
         loader=Loader.of(model, scaling, pin_memory=settings.train.pin_memory),
-        train=Windows.of_split(level, "train", settings.train.horizon),
+        train=train,
         val=val or Windows.of_split(level, "val", settings.train.horizon),
         settings=settings.train,
         checkpoints=Checkpoints(folder / "checkpoints"),

@@ -14,10 +14,13 @@ from fen_dist.models.base import Model
 from fen_dist.models.fen.terms import GAIN
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import MODELS, ResolvedModelSettings
+from fen_dist.runs.data_rules import with_data_rules
 from fen_dist.scaling import Scaling
+from fen_dist.windows.splits import Windows
 
 PARENT = "parent.safetensors"
 """A run's own copy of `train.init_from`, which may be trained on, moved or deleted afterwards."""
+_FROM_DATA = ("cycles", "cycle_steps", "drift")
 
 
 def load_parent(settings: Settings) -> SavedModel | None:
@@ -38,7 +41,14 @@ def resolve_model(
     settings: Settings, level: Level, horizon: int, *, resuming: bool
 ) -> ResolvedModelSettings:
     """Fill in the model's settings that follow from the data."""
-    model = settings.model.resolved()
+    given = settings.model
+    if "drift" in MODELS[given.name][1]:
+        if (parent := load_parent(settings)) and parent.model.settings.name == given.name:
+            unset = [key for key in _FROM_DATA if getattr(given, key) is None]
+            given = replace(given, **{key: getattr(parent.model.settings, key) for key in unset})
+        train = Windows.of_split(level, "train", horizon)
+        given = with_data_rules(given, train, _fitted_scaling(settings, level))
+    model = given.resolved()
     trained_on = {t.mesh for t in level.trajectories if t.splits["train"]}
     if any(t.mesh not in trained_on for t in level.trajectories):
         # A lone trajectory's node means give away its future, and new meshes have none.
@@ -69,17 +79,15 @@ def _lengths(settings: Settings, level: Level) -> tuple[float | None, float | No
     resolution = settings.model.resolution or _node_spacing(settings, level)
     # In the paper's unit, the domain's radius, one of Adam's steps changes the velocity by many
     # cells a frame. On a fine mesh, training then seldom recovers.
-    scaled = (
-        settings.train.units == "standard" and "transport" in settings.model.resolved().term_names
-    )
+    scaled = settings.train.units == "standard" and settings.model.has_paper_transport
     return resolution, float(f"{GAIN * resolution:.5g}") if scaled else None
 
 
 def _node_spacing(settings: Settings, level: Level) -> float:
     """Return the first training mesh's node spacing, in scaled coordinates."""
     mesh = next(t.mesh for t in level.trajectories if t.splits["train"])
-    points = mesh.points / _fitted_scaling(settings, level).radius
-    volume = volumes(points, mesh.cells).mean()
+    points, cells = mesh.unrolled
+    volume = volumes(points / _fitted_scaling(settings, level).radius, cells).mean()
     # Rounded, so that the last digits of another machine's arithmetic make no other run of it.
     return float(f"{spacing(torch.tensor(volume), points.shape[1]):.5g}")
 

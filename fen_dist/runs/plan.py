@@ -1,6 +1,7 @@
 """Every automatic choice of a run, made once and by rule, before training starts."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.resuming import require_same_data, require_same_run, with_recorded_choices
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR
+from fen_dist.training.recipes import default_epochs, optimiser_recipe
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.windows.order import CELLS_IN_A_SOLVE
 from fen_dist.windows.splits import Windows
@@ -75,11 +77,15 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
         precision = "bf16" if hardware.bf16 else "fp32"
     per_epoch = min(train.windows_per_epoch or len(windows["train"]), len(windows["train"]))
     cells = windows["train"].cells
+    batch = train.batch_size or _default_batch(per_epoch, cells, hardware, workers)
     choices: dict[str, Any] = {
+        **optimiser_recipe(train, settings.model.name),
+        "epochs": train.epochs
+        or default_epochs(train, settings.model.name, math.ceil(per_epoch / batch)),
         "horizon": horizon,
         "device": hardware.device,
         "precision": precision,
-        "batch_size": train.batch_size or _default_batch(per_epoch, cells, hardware, workers),
+        "batch_size": batch,
         "micro_batch_cells": train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
     }
     memory = solver.memory_gb or hardware.activations_gb

@@ -11,6 +11,7 @@ from fen_dist.config.checking import updated
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
 from fen_dist.runs.folder import RunFolder
+from fen_dist.training.recipes import optimiser_recipe
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,9 @@ def with_recorded_choices(settings: Settings, recorded: Settings) -> Settings:
 
 def identity(settings: Settings, roles: Role = Role.RUN_IDENTITY) -> dict[str, Any]:
     """Return the settings that decide a model. The level's fingerprint speaks for the data."""
-    return flatten(replace(settings, model=settings.model.resolved()), roles)
+    train = settings.train
+    train = replace(train, **optimiser_recipe(train, settings.model.name))
+    return flatten(replace(settings, model=settings.model.resolved(), train=train), roles)
 
 
 def changes(now: dict[str, Any], before: dict[str, Any]) -> dict[str, str]:

@@ -35,7 +35,7 @@ def integrate(
 
     `parameters` are the model's own (leaf) parameters, which the adjoint method needs.
     """
-    u0 = inputs.state
+    u0 = inputs.state if rate.start is None else rate.start
     # Rounding merges lead times that differ only because frame times are floats.
     grid, position = np.unique(inputs.lead_times.round(6), return_inverse=True)
     times = np.union1d(0.0, grid)
@@ -57,7 +57,7 @@ def integrate(
         options = {"first_step": min(1.0, (max(settings.rtol, settings.atol, floor) / 1e-4) ** 0.2)}
         if inputs.forcing.shape[1] or inputs.prescribed is not None:
             options["max_step"] = 1.0  # A longer step could pass over a frame of the forcing.
-        arguments["options"] = {**options, "norm": _worst_window(inputs), "step_t": t[-1:]}
+        arguments["options"] = {**options, "norm": _worst_window(inputs, len(u0)), "step_t": t[-1:]}
     else:
         function = _Counted(rate, settings, budget)
         on_grid = np.allclose(times / settings.step_size, np.round(times / settings.step_size))
@@ -73,13 +73,13 @@ def integrate(
             solution = odeint(function, u0, t, **arguments)
 
     rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
-    values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1))
+    values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(inputs.state), -1))
     return Forecast(values, function.evaluations, function.rejected_steps)
 
 
-def _worst_window(inputs: Inputs) -> Callable[[Tensor], Tensor]:
+def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
     """The largest of the windows' RMS errors, so that each window meets the tolerance."""
-    entries = inputs.to_device(np.array(inputs.sizes) * len(inputs.state))
+    entries = inputs.to_device(np.array(inputs.sizes) * rows)
 
     def norm(error: Tensor) -> Tensor:
         squares = error.detach().square().sum(dim=0)

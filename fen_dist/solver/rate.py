@@ -27,6 +27,8 @@ class Rate:
     parts: Sequence[RatePart]
     finish: Callable[[Tensor, Tensor, Tensor], Tensor]
     """Maps the time, the state and the sum of the parts to du/dt. It runs no network."""
+    start: Tensor | None = None
+    """(row, node): the start frame and, below it, hidden fields that evolve with it."""
 
     def __call__(self, t: Tensor, u: Tensor) -> Tensor:
         return self.finish(t, u, total(part.rate(t, u) for part in self.parts))
@@ -38,7 +40,7 @@ class Rate:
             return replace(part, rate=lambda t, u: part.rate(t, state(t, u)))
 
         parts = [moved(part) for part in self.parts]
-        return Rate(parts, lambda t, u, sums: self.finish(t, state(t, u), sums))
+        return Rate(parts, lambda t, u, sums: self.finish(t, state(t, u), sums), self.start)
 
 
 def total(tensors: Iterable[Tensor]) -> Tensor:

@@ -31,6 +31,7 @@ from fen_dist.sweeps.space import (
     size,
 )
 from fen_dist.sweeps.trial import Trial
+from fen_dist.training.recipes import EPOCHS
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -156,7 +157,7 @@ def _pinned(settings: Settings, level: Level, horizon: int) -> Settings:
         space = default_space(settings, mesh.nodes, min(_node_counts(level)), has_solver=has_solver)
     return replace(
         settings,
-        train=replace(settings.train, horizon=horizon),
+        train=replace(settings.train, horizon=horizon, epochs=settings.train.epochs or EPOCHS),
         solver=replace(settings.solver, eval_tolerance=settings.solver.evaluation_tolerance),
         tune=replace(settings.tune, space=space),
     )

@@ -11,6 +11,7 @@ from fen_dist.sweeps.space import Point, at_point
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point
 from fen_dist.sweeps.trial import Status, Trial
+from fen_dist.training.recipes import EPOCHS
 
 log = logging.getLogger(__name__)
 
@@ -97,8 +98,9 @@ def asha_result(sweep: Sweep, point: Point, history: list[dict[str, Any]]) -> di
     limit, a cheap trial's many epochs count as an expensive one's few.
     """
     train, trial = at_point(sweep.settings, point).train, Trial(0, point, history=history)
-    age = max(len(history), train.epochs * trial.seconds / (train.max_time or math.inf))
-    if age >= train.epochs:
+    epochs = train.epochs or EPOCHS
+    age = max(len(history), epochs * trial.seconds / (train.max_time or math.inf))
+    if age >= epochs:
         return NOT_COMPARED
     best = trial.best
     return {"age": age, "loss": WORST if best["val_diverged"] else sweep.objective.loss(best)}

@@ -95,6 +95,7 @@ def _digest(payload: bytes, state: str) -> str:
 def capture(stepper: Stepper, best: dict[str, Tensor], progress: Progress) -> Checkpoint:
     """Random state is left out, since each step is seeded by its number."""
     groups = {"model": stepper.model.state_dict(), "best": best}
+    groups["average"] = {str(i): mean for i, mean in enumerate(stepper.average.means)}
     groups |= {f"adam{i}": state for i, state in stepper.optimiser.state_dict()["state"].items()}
     tensors = {f"{name}/{key}": x for name, group in groups.items() for key, x in group.items()}
     return Checkpoint(
@@ -110,6 +111,8 @@ def restore(checkpoint: Checkpoint, stepper: Stepper) -> tuple[dict[str, Tensor]
         groups.setdefault(name, {})[key] = tensor.clone()
     stepper.model.load_state_dict(groups.pop("model"))
     best = groups.pop("best", {})
+    for number, mean in groups.pop("average", {}).items():
+        stepper.average.means[int(number)].copy_(mean)
     adam = {int(name.removeprefix("adam")): state for name, state in groups.items()}
     stepper.optimiser.load_state_dict({**stepper.optimiser.state_dict(), "state": adam})
     if checkpoint.state["scaler"]:

@@ -10,12 +10,17 @@ from fen_dist.training.state import Progress
 class StepEvent:
     epoch: int
     """From 1."""
-    epochs: int
+    epochs: int | None
+    """None if training lasts for a time."""
     step: int
     """From 1, within the epoch."""
     steps: int
     loss: float | None
     """The epoch's mean so far."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.epoch}/{self.epochs}" if self.epochs else str(self.epoch)
 
 
 class Callback:

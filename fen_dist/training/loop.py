@@ -66,7 +66,8 @@ class Training:
                 callback.on_start(self.progress)
             while self.progress.sums.steps or not self._finished():
                 self._train_epoch()
-                record = self._validate()
+                with self.stepper.average.applied():
+                    record = self._validate()
                 self._save()
                 for callback in self.callbacks:
                     callback.on_epoch(record, self.progress)
@@ -80,6 +81,8 @@ class Training:
 
     def _finished(self) -> bool:
         s, p = self.settings, self.progress
+        if s.epochs is None:
+            return self._out_of_time()
         # Epochs on a shortened horizon do not use up the patience.
         curriculum = self.train.horizon - curriculum_horizon(s, 0, self.train.horizon)
         stale = p.epoch - max(p.best_epoch, curriculum)
@@ -102,14 +105,14 @@ class Training:
         for batch, mine, examples in self._batches():
             if self._out_of_time():
                 break
-            done = (p.epoch + p.sums.steps / self.steps) / s.epochs
+            done = (p.epoch + p.sums.steps / self.steps) / (s.epochs or math.inf)
             done = max(done, p.seconds / (s.max_time or math.inf))
             seed = np.random.SeedSequence([s.seed, p.step, self.ranks.rank])
             torch.manual_seed(int(seed.generate_state(1)[0]))
             entries = int(batch.cells.sum()) * batch.horizon * len(self.variables)
             outcome = self.stepper.gradient(examples, entries, done, signals)
             if not outcome.skipped:
-                self.stepper.apply(learning_rate(s, p.step, done))
+                self.stepper.apply(learning_rate(s, p.step, done), p.step)
             waited = outcome.waited
             seconds, all_waited, stop = outcome.signals
             p.count(outcome.counts, len(batch), seconds, all_waited / self.ranks.size)
@@ -180,15 +183,18 @@ class Training:
         self.model.eval()
         windows = self.val.spaced(s.val_windows)
         val = score({"model": self.model}, windows, self.loader, self.ranks)["model"]
+        summary = val.errors.summary(self.variables)
         record: Record = {
             "epoch": p.epoch + 1,
             "horizon": curriculum_horizon(s, p.epoch, self.train.horizon),
             **p.sums.summary(),
             "val_mae": val.errors.mae,
-            "val_mae_by_feature": val.errors.summary(self.variables)["mae_by_feature"],
+            "val_mae_by_feature": summary["mae_by_feature"],
             "val_nfe": val.nfe,
             "val_diverged": val.diverged,
         }
+        if s.loss == "mse":
+            record["val_rmse_by_feature"] = summary["rmse_by_feature"]
         weights = selection_weights(s, self.loader.scaling, self.variables)
         record["val_loss"] = selection_score(record, weights)
         p.epoch, p.sums = p.epoch + 1, EpochSums()

@@ -1,12 +1,12 @@
 """The learning rate and the horizon, as functions of the place in training."""
 
-from fen_dist.training.settings import TrainSettings
+from fen_dist.training.settings import ResolvedTrainSettings, TrainSettings
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.5
 
 
-def learning_rate(settings: TrainSettings, step: int, progress: float) -> float:
+def learning_rate(settings: ResolvedTrainSettings, step: int, progress: float) -> float:
     """The rate for optimiser step `step` (from 0), when the share `progress` of training is done.
 
     A trapezoid's plateau does not depend on where training ends. So a run that is continued with

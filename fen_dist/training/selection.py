@@ -22,8 +22,13 @@ def selection_weights(
 
 
 def selection_score(record: Record, weights: dict[str, float]) -> float:
-    """Return the weighted validation MAE. A variable that was never observed does not count."""
-    errors = record["val_mae_by_feature"]
+    """Return the weighted validation MAE or, if that was the loss, the root of the MSE.
+
+    A variable that was never observed does not count.
+    """
+    errors = record[
+        "val_rmse_by_feature" if "val_rmse_by_feature" in record else "val_mae_by_feature"
+    ]
     return sum(weight * (errors[name] or 0) for name, weight in weights.items())
 
 

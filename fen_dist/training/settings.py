@@ -13,8 +13,9 @@ class TrainSettings:
 
     ROLE = Role.RESULT
 
-    epochs: int = setting(8, Role.LENGTH, gt=0)
-    """Passes over the training windows. A finished run can be continued with more."""
+    epochs: int | None = setting(None, Role.LENGTH, gt=0, format_1=8)
+    """Passes over the training windows. A finished run can be continued with more. Default: 8; for
+    `latent_fen`, up to 40 to make 2,400 steps; with `train.max_time`, all that fit in it."""
     seed: int = setting(0, ge=0, lt=2**32)
     """Decides the first weights, the order of windows and dropout."""
     device: Literal["auto", "cpu", "cuda"] = setting(
@@ -52,14 +53,22 @@ class TrainSettings:
     clock: Literal["wall", "cpu"] = "wall"
     """What those seconds count. `cpu` (all threads of the first worker) keeps budgets comparable
     on a busy machine."""
-    lr: float = setting(3e-3, Role.RESCUE, gt=0)
-    """Adam's peak learning rate."""
+    loss: Literal["mae", "mse"] = setting("mae", added=True, unsearchable=SAME_SCORING)
+    """The error that training lowers, and by which the best epoch is chosen."""
+    optimiser: Literal["adam", "soap"] | None = setting(None, automatic=True, added=True)
+    """Default: SOAP for `latent_fen`, and Adam for the others."""
+    lr: float | None = setting(None, Role.RESCUE, gt=0, automatic=True, format_1=3e-3)
+    """The peak learning rate. Default: 0.007 for SOAP, 0.003 for Adam."""
+    averaging: float | None = setting(None, ge=0, le=1, automatic=True, added=True)
+    """The weights that are validated and kept are a mean over this last share of the steps.
+    Default: 0.125 for `latent_fen`, and 0 for the others."""
     schedule: Literal["trapezoid", "constant"] = "trapezoid"
     """`trapezoid` warms up, holds, and falls to zero over the second half of training."""
     clip: float | None = setting(1.0, Role.RESCUE, gt=0)
     """The largest norm of a gradient; null turns clipping off."""
     patience: int | None = setting(10, Role.LENGTH, gt=0)
-    """Stop after this many epochs without a better validation loss; null never stops early."""
+    """Stop after this many epochs without a better validation loss; null never stops early. Nor
+    does a run whose length is `train.max_time` alone."""
     feature_weights: dict[str, float] = setting({})
     """Weights of the variables in the loss, by name. The default weight is 1."""
     units: Literal["standard", "data"] = "standard"
@@ -93,6 +102,9 @@ class ResolvedTrainSettings(TrainSettings):
 
     device: Literal["cpu", "cuda"]
     precision: Literal["fp32", "bf16", "fp16"]
+    optimiser: Literal["adam", "soap"]
+    lr: float
+    averaging: float
     horizon: int
     batch_size: int
     micro_batch_cells: int

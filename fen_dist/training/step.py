@@ -7,12 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
+from fen_dist.batch import Targets
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
 from fen_dist.solver.integrate import SolverFailure
 from fen_dist.solver.precision import autocast
+from fen_dist.training.averaging import WeightAverage
 from fen_dist.training.settings import ResolvedTrainSettings
+from fen_dist.training.soap import REFRESH_STEPS, Soap
 from fen_dist.training.state import StepSums
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import micro_batches
@@ -34,7 +38,7 @@ class StepResult:
 
 
 class Stepper:
-    """Fits `model` by Adam to the L1 error, averaged over the global batch's observed targets."""
+    """Fits `model` to the error, averaged over the global batch's observed targets."""
 
     def __init__(
         self,
@@ -46,7 +50,12 @@ class Stepper:
     ) -> None:
         self.model, self.loader, self.settings, self.ranks = model, loader, settings, ranks
         self.parameters = [p for p in model.parameters() if p.requires_grad]
-        self.optimiser = torch.optim.Adam(self.parameters, settings.lr, fused=True)
+        self.optimiser = (
+            Soap(self.parameters, settings.lr)
+            if settings.optimiser == "soap"
+            else torch.optim.Adam(self.parameters, settings.lr, fused=True)
+        )
+        self.average = WeightAverage(self.parameters, settings.averaging)
         # Every rank unscales the same summed gradient, so all agree on the loss scale.
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=settings.precision == "fp16")
         self.weights = torch.tensor(feature_weights[:, None], dtype=loader.dtype).to(ranks.device)
@@ -92,14 +101,35 @@ class Stepper:
         counts = StepSums(error * features, observed, evaluations, rejected, failures)
         return StepResult(counts, summed, waited, failure)
 
-    def apply(self, learning_rate: float) -> None:
-        """Take the step for the gradient that `gradient` left."""
+    def apply(self, learning_rate: float, step: int = 0) -> None:
+        """Take step number `step` (from 0), for the gradient that `gradient` left."""
         self.optimiser.param_groups[0]["lr"] = learning_rate
         self.scaler.unscale_(self.optimiser)
         if self.settings.clip:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
         self.scaler.step(self.optimiser)
         self.scaler.update()
+        if isinstance(self.optimiser, Soap) and self.ranks.size > 1 and step % REFRESH_STEPS == 0:
+            # Unlike processors round differently, and SOAP's bases would then drift apart.
+            self._follow_leader()
+        self.average.update(step + 1)
+
+    @torch.no_grad()
+    def _follow_leader(self) -> None:
+        weights = self.ranks.sum_(parameters_to_vector(self.parameters) * self.ranks.leads)
+        parts = weights.split([parameter.numel() for parameter in self.parameters])
+        for parameter, own in zip(self.parameters, parts, strict=True):
+            parameter.copy_(own.view_as(parameter))
+
+    def _error(self, values: Tensor, targets: Targets) -> Tensor:
+        differences = values - targets.values
+        power = 2 if self.settings.loss == "mse" else 1
+        errors = (
+            (differences.square() if power == 2 else differences.abs())
+            * targets.observed
+            * self.weights
+        )
+        return (errors * targets.unit**power if self.settings.units == "data" else errors).sum()
 
     def _accumulate(
         self,
@@ -116,8 +146,7 @@ class Stepper:
             try:
                 with autocast(self.ranks.device, self.settings.precision):
                     forecast = self.model.training_forecast(inputs, targets, progress)
-                errors = (forecast.values - targets.values).abs() * targets.observed * self.weights
-                error = (errors * targets.unit if self.settings.units == "data" else errors).sum()
+                error = self._error(forecast.values, targets)
                 if not error.isfinite():
                     raise SolverFailure("The forecast was not finite")
                 self.scaler.scale(error / entries).backward()

@@ -7,15 +7,6 @@ LOOKBACK = 4
 """How many frames back a value is looked for, where no connected node was observed."""
 
 
-def adjacency(cells: np.ndarray, n_nodes: int) -> sparse.csr_array:
-    """(node, node): one where two nodes share a cell."""
-    n_vertices = cells.shape[1]
-    pairs = cells.repeat(n_vertices, axis=1).ravel(), np.tile(cells, n_vertices).ravel()
-    matrix = sparse.csr_array((np.ones(len(pairs[0])), pairs), shape=(n_nodes, n_nodes))
-    matrix.data[:] = 1
-    return matrix
-
-
 def spread(values: np.ndarray, neighbours: sparse.csr_array) -> np.ndarray:
     """Fill the NaNs of (node, column) ring by ring, each with the mean of its known neighbours.
 

@@ -17,8 +17,9 @@ from fen_dist.scaling import Scaling
 from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
 from fen_dist.windows.scaled_mesh import ScaledMesh, feature_first
 
-RESIDENT_CELLS = 5_000_000
-"""Meshes of one size are kept ready until they hold this many cells: under 1 GB."""
+RESIDENT_CELLS = 2_000_000
+"""Meshes of one size are kept ready until they hold this many cells: with their recovered
+derivatives, about 2 GB in 2-D."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ class Loader:
         tensors = self._join([x.inputs for x in examples])
         return Inputs(
             mesh=Geometry.union(meshes),
+            meshes=meshes,
             window=torch.from_numpy(np.arange(len(sizes)).repeat(sizes)).to(self.device),
             sizes=sizes,
             fixed=fixed,

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from data_prep.records import Mesh
 from fen_dist.fem.geometry import Geometry
+from fen_dist.fem.patches import adjacency
 from fen_dist.scaling import Scaling
-from fen_dist.windows.fill import adjacency, spread
+from fen_dist.windows.fill import spread
 
 
 class ScaledMesh:
@@ -21,6 +22,7 @@ class ScaledMesh:
     ) -> None:
         self.original, self.device, self.dtype = mesh, device, dtype
         self.points = (mesh.points - scaling.centre) / scaling.radius
+        self.period = tuple(length / scaling.radius for length in mesh.period)
         # A node that training never saw takes after its neighbours, or else after the whole field.
         self.node_mean = self.complete((mesh.node_mean - scaling.mean) / scaling.std, 0.0)
         self.node_std = self.complete(mesh.node_std / scaling.std, 1.0)
@@ -43,7 +45,7 @@ class ScaledMesh:
         """The geometry, fixed mask, node means and node spreads, which then stay on the device."""
         cells, device, dtype = self.original.cells, self.device, self.dtype
         mean, std = (feature_first(x, dtype).to(device) for x in (self.node_mean, self.node_std))
-        geometry = Geometry.from_mesh(self.points, cells, device=device, dtype=dtype)
+        geometry = Geometry.from_mesh(self.points, cells, self.period, device=device, dtype=dtype)
         return geometry, feature_first(self.fixed, torch.bool).to(device), mean, std
 
 

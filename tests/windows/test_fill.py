@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fen_dist.windows.fill import adjacency, fill_frames, interpolate
+from fen_dist.fem.patches import adjacency
+from fen_dist.windows.fill import fill_frames, interpolate
 
 NAN = np.nan
 TWO_SEAS = adjacency(np.array([[0, 1], [1, 2], [3, 4]]), 5)

@@ -51,7 +51,7 @@ class CTMPNN(ContinuousModel):
         """The rates of a block of nodes, from all the edges that end there."""
         inputs, points, tuned = exogenous.inputs, exogenous.inputs.mesh.points, self.settings.tuned
         constant = torch.cat([exogenous.constant, inputs.frames[:-1].flatten(0, 1)])
-        offsets = points[:, senders] - points[:, receivers]
+        offsets = inputs.mesh.between(receivers, senders)
         message = self.message.bind(torch.cat([constant[:, receivers], offsets]), tuned=tuned)
         update = self.update.bind(constant[:, block], tuned=tuned)
         local = (receivers - block.start).expand(MESSAGE, -1)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from fen_dist.batch import Inputs, Shape
-from fen_dist.fem.geometry import Geometry, spacing
 from fen_dist.models.cells import Site
 from fen_dist.models.settings import ResolvedModelSettings
 
@@ -51,28 +50,3 @@ class Conditioning:
             return values.flatten(0, 1)
         gradient = site.mesh.gradient(values) if gradient is None else gradient
         return torch.cat([values.mean(dim=1), (site.length * gradient).flatten(0, 1)])
-
-    def refinement(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """(window,) each: its mesh's node spacing, and the one that the model is made for."""
-        mesh = inputs.mesh
-        window = inputs.window[mesh.cells[0]]
-        sums = mesh.share.new_zeros(2, len(inputs.sizes))
-        volumes = torch.stack([mesh.share * len(mesh.cells), torch.ones_like(mesh.share)])
-        volume, count = sums.index_add_(1, window, volumes)
-        own = spacing(volume / count, self.shape.space)
-        wanted = self.settings.resolution
-        return own, torch.full_like(own, wanted) if wanted else own
-
-    def site(self, mesh: Geometry, inputs: Inputs, refinement: tuple[Tensor, Tensor]) -> Site:
-        own, wanted = (x[inputs.window[mesh.cells[0]]] for x in refinement)
-        # A cell far thinner than its mesh's others gets a shorter length, or it would be stiff.
-        thickness = mesh.hat_gradients.square().sum(dim=0).amax(dim=0).rsqrt()
-        return Site(
-            mesh=mesh,
-            length=1.2 * wanted * (3 * thickness / own).clamp(max=1),
-            velocity_unit=self.settings.velocity_unit,
-            closed=mesh.convergence(open_boundary=False),
-            convergence=mesh.convergence(open_boundary=self.settings.boundary == "open"),
-            node_mean=mesh.gather(inputs.node_mean),
-            static=mesh.gather(inputs.static),
-        )

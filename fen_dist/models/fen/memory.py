@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
+from fen_dist.models.cells import Site
 from fen_dist.models.fast_mlp.mlp import MLP
 from fen_dist.models.fen.conditioning import Conditioning
 from fen_dist.models.fen.terms import GAIN, MEMORY_TERMS, flux_rate
@@ -69,7 +70,7 @@ class Memory(nn.Module):
         rows += latent if stages else 0
         self.head = MLP(rows, outputs, s.width, s.depth, "silu") if outputs else None
 
-    def forward(self, inputs: Inputs, refinement: tuple[Tensor, Tensor]) -> HistoryEncoding:
+    def forward(self, inputs: Inputs) -> HistoryEncoding:
         conditioning, mesh = self.conditioning, inputs.mesh
         history = conditioning.history_fields(inputs)
         modes = torch.tensor([[n, math.comb(MODES, n)] for n in range(1, MODES + 1)])
@@ -77,11 +78,11 @@ class Memory(nn.Module):
         if not self.stages and self.head is None:
             return HistoryEncoding(history[: self.n_fields], {}, powers, weights)
 
-        site = conditioning.site(mesh, inputs, refinement)
+        site = Site.of(mesh, inputs, conditioning.settings)
         to_nodes = node_sum(mesh, conditioning.settings.node_sum)
         # One pass of averaging spreads a value by about a cell. Together with the cell that a stage
         # reaches anyway, the passes make up the reach that it has on the training mesh.
-        own, wanted = refinement
+        own, wanted = inputs.spacings(conditioning.settings.resolution)
         passes = ((wanted / own).square() - 1)[inputs.window]
         count = math.ceil(float(passes.max()) - 1e-3) if conditioning.settings.resolution else 0
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
-from fen_dist.models.base import ContinuousModel
+from fen_dist.models.base import PDEModel
 from fen_dist.models.cells import Cells, Site
 from fen_dist.models.fast_mlp.mlp import MLP
 from fen_dist.models.fen.conditioning import Conditioning
@@ -20,7 +20,7 @@ from fen_dist.models.time_inputs import Phase, TimeInterpolant
 from fen_dist.solver.rate import Rate, RatePart, total
 
 
-class FEN(ContinuousModel):
+class FEN(PDEModel):
     """du_i/dt = (1 / mass_i) * sum over the cells at node i of share * (the terms' rates)."""
 
     block_cells: ClassVar = {"cpu": 8192, "cuda": 2**19}
@@ -65,7 +65,6 @@ class FEN(ContinuousModel):
         return Rate([block.part() for block in blocks], finish)
 
     def term_rates(self, inputs: Inputs, t: Tensor, u: Tensor) -> dict[str, Tensor]:
-        """Each term's share of du/dt (feature, node), for one typical frame step."""
         (block,), memory = self._blocks(inputs, 1)
         rates = {name: block.to_nodes(x) for name, x in block.rates(block.cells(t, u)).items()}
         rates |= {name: limiter(rates[name]) for name, limiter in self.limiters.items()}
@@ -73,7 +72,6 @@ class FEN(ContinuousModel):
         return {name: self.rate_scale(inputs) * rates[name] for name in self.settings.term_names}
 
     def velocity(self, inputs: Inputs, t: Tensor, u: Tensor) -> Tensor | None:
-        """(feature, space, cell), in scaled lengths a typical frame step; None if no term moves."""
         cells, outputs = self.coefficients(inputs, t, u)
         moving = [v(x, cells) for name, x in outputs.items() if (v := STATE_TERMS[name].velocity)]
         return total(moving) * inputs.rate_unit if moving else None
@@ -88,11 +86,8 @@ class FEN(ContinuousModel):
         if not self.settings.node_statistics:
             zeros = torch.zeros_like(inputs.node_mean)
             inputs = replace(inputs, node_mean=zeros, node_std=zeros + 1)
-        refinement = self.conditioning.refinement(inputs)
-        memory = self.memory(inputs, refinement)
-        sites = (
-            self.conditioning.site(mesh, inputs, refinement) for mesh in inputs.mesh.blocks(count)
-        )
+        memory = self.memory(inputs)
+        sites = (Site.of(mesh, inputs, self.settings) for mesh in inputs.mesh.blocks(count))
         return [BoundTerms(self, site, inputs, memory) for site in sites], memory
 
 
@@ -110,13 +105,9 @@ class BoundTerms:
         self.window = inputs.window[mesh.cells[0]]
         self.phase = Phase(inputs, float(s.period)) if s.period else None
         self.forcing = TimeInterpolant(inputs, inputs.forcing) if model.shape.forcing else None
-        self.nothing = site.static[:0]
 
     def cells(self, t: Tensor, u: Tensor) -> Cells:
-        mesh = self.site.mesh
-        values = mesh.gather(u)
-        forcing = mesh.gather(self.forcing(t)) if self.forcing else self.nothing
-        return Cells(self.site, t, values, mesh.gradient(values), forcing)
+        return Cells.of(self.site, t, u, self.forcing)
 
     def outputs(self, cells: Cells) -> dict[str, Tensor]:
         """Run the networks; return (feature, output, cell) for each term."""

@@ -1,0 +1,119 @@
+"""The choices of `latent_fen` that follow from the training split: cycles, and a drifting level."""
+
+import logging
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from data_prep.records import Level
+from fen_dist.batch import TrainingSummary
+from fen_dist.evaluation.references import LastCycle, Persistence, fitting_batches
+from fen_dist.evaluation.scoring import ForecastFunction, score
+from fen_dist.models.history import TRAILING_STEPS, History
+from fen_dist.models.settings import ModelSettings
+from fen_dist.ranks import Ranks
+from fen_dist.scaling import Scaling
+from fen_dist.windows.loader import Loader
+from fen_dist.windows.splits import Windows
+
+log = logging.getLogger(__name__)
+
+FEWEST_CYCLES = 2
+DRIFT = 0.8
+"""A level drifts if the trailing mean's error is below this share of the training mean's."""
+SLOW = 0.15
+"""So it does if a field stays within this share of its spread from its trailing mean. The spread
+is then a fixed pattern's, in which the changes would be lost."""
+LONGEST_CYCLE = 255
+_COMPARED_WINDOWS = 64
+
+
+def with_data_rules(model: ModelSettings, train: Windows, scaling: Scaling) -> ModelSettings:
+    """Fill in, and say, what is unset of `cycles`, `cycle_steps` and `drift`."""
+    if model.cycles is None:
+        found = _calendar_cycles(train.level)
+        model = replace(model, cycles=list(found.values()))
+        if found:
+            log.info("The model sees the time of %s (model.cycles).", " and of ".join(found))
+    if model.cycle_steps is None:
+        model = replace(model, cycle_steps=_helpful_cycle(model, train, scaling))
+        if model.cycle_steps:
+            log.info(
+                "The change %g steps ago beats persistence, so the model reads it "
+                "(model.cycle_steps).",
+                model.cycle_steps,
+            )
+    if model.drift is None:
+        names = _drifting(train, scaling)
+        model = replace(model, drift=bool(names))
+        if names:
+            log.info(
+                "The level of %s drifts, so the model follows trailing means (model.drift).",
+                ", ".join(names),
+            )
+    return model
+
+
+def summarise(train: Windows, scaling: Scaling) -> TrainingSummary:
+    """Measure the observed values of evenly spread training windows."""
+    features = len(scaling.mean)
+    squares, counts = torch.zeros(2, 3, features, dtype=torch.float64)
+    low, high = torch.zeros(2, features)
+    for inputs, targets in fitting_batches(train, Loader(scaling, TRAILING_STEPS)):
+        seen = targets.observed & ~inputs.fixed
+        first_step = inputs.to_device(inputs.lead_times[:, 0])[inputs.window]
+        departures = [
+            (
+                (targets.values[:1] - inputs.state) / first_step.sqrt(),
+                seen[:1] & inputs.observed[-1],
+            ),
+            (targets.values - inputs.node_mean, seen),
+            (targets.values - History(inputs).trailing_mean(), seen),
+        ]
+        for row, (departure, known) in enumerate(departures):
+            squares[row] += (departure * known).square().sum(dim=(0, 2))
+            counts[row] += known.sum(dim=(0, 2))
+        low = low.minimum(targets.values.amin(dim=(0, 2)))
+        high = high.maximum(targets.values.amax(dim=(0, 2)))
+    change, from_training, from_trailing = (squares / counts.clamp(min=1)).sqrt().float()
+    return TrainingSummary(change, from_training, from_trailing, low, high)
+
+
+def _calendar_cycles(level: Level) -> dict[str, float]:
+    """Return the cycles that the frames resolve, and that training sees often enough."""
+    if not level.schema.year:
+        return {}
+    times = np.concatenate([t.times[t.splits["train"]] for t in level.trajectories])
+    step = level.statistics.time_step
+    periods = {"day": 1.0, "year": level.schema.year}
+    return {
+        k: x
+        for k, x in periods.items()
+        if 1.99 * step < x <= (np.ptp(times) + step) / FEWEST_CYCLES
+    }
+
+
+def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> float:
+    steps = round(min(model.cycles or [0]) / scaling.time_step, 3)
+    whole = train[train.starts[:, 1] >= steps].spaced(_COMPARED_WINDOWS)
+    if not 2 <= steps <= min(LONGEST_CYCLE, (model.context or math.inf) - 1) or not len(whole):
+        return 0.0
+    references: dict[str, ForecastFunction] = {
+        "cycle": LastCycle(steps),
+        "persistence": Persistence(scaling),
+    }
+    scores = score(references, whole, Loader(scaling, math.ceil(steps) + 1), Ranks())
+    cycle, persistence = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
+    return steps if cycle < persistence else 0.0
+
+
+def _drifting(train: Windows, scaling: Scaling) -> list[str]:
+    """Return the variables that drift. Between separate trajectories, levels differ anyway."""
+    if not any(t.splits["train"] and t.splits["val"] for t in train.level.trajectories):
+        return []
+    summary = summarise(train, scaling)
+    limit = (DRIFT * summary.from_training_mean).clamp(min=SLOW)
+    drifts = (summary.from_trailing_mean < limit) & (summary.change > 0)
+    return [name for name, own in zip(train.level.schema.variables, drifts, strict=True) if own]

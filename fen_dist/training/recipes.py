@@ -1,0 +1,30 @@
+"""The `train.*` values that follow from the model, where they are left unset."""
+
+import math
+from typing import Any
+
+from fen_dist.training.settings import TrainSettings
+
+EPOCHS = 8
+RATES = {"adam": 3e-3, "soap": 7e-3}
+LATENT_STEPS = 2400
+"""`latent_fen` trains for about this many steps, within `EPOCHS` and `MOST_EPOCHS`."""
+MOST_EPOCHS = 40
+LATENT_AVERAGING = 0.125
+
+
+def optimiser_recipe(train: TrainSettings, model: str) -> dict[str, Any]:
+    latent = model == "latent_fen"
+    optimiser = train.optimiser or ("soap" if latent else "adam")
+    averaging = LATENT_AVERAGING if latent else 0.0
+    return {
+        "optimiser": optimiser,
+        "lr": train.lr or RATES[optimiser],
+        "averaging": averaging if train.averaging is None else train.averaging,
+    }
+
+
+def default_epochs(train: TrainSettings, model: str, steps_an_epoch: int) -> int | None:
+    """None stands for all that fit in `train.max_time`."""
+    wanted = math.ceil(LATENT_STEPS / steps_an_epoch) if model == "latent_fen" else 0
+    return None if train.max_time else min(max(EPOCHS, wanted), MOST_EPOCHS)
