@@ -4,7 +4,7 @@ model:
   position: false
   width: 64
   dropout: 0
-  level_noise: 0
+  smoothness: 0
   pooling: true  # each frame is normalised as a whole
 solver:
   method: heun3

@@ -112,6 +112,10 @@ class Forecast:
     evaluations: int = 0
     """Forward evaluations of du/dt. Each covered every window of the batch."""
     rejected_steps: int = 0
+    hidden: Tensor | None = None
+    """(1 + step, hidden field, node), from the start, of a model that has hidden fields."""
+    penalty: Tensor | float = 0.0
+    """What training adds to the sum of the errors."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from fen_dist.batch import Shape
-from fen_dist.models.fen import FEN
+from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.arrays import inputs_from_arrays
@@ -27,8 +27,8 @@ def waves(side=6, times=(0, 1, 2, 3), **options):
 def random_model(solver=None, shape=Shape(2, 2), size=0.05, **settings):  # noqa: B008
     """A FEN whose rate is not zero."""
     torch.manual_seed(0)
-    settings = ModelSettings(**{"width": 8, "depth": 2, **settings})
-    model = FEN(shape, settings, SolverSettings(**(solver or {})))
+    settings = ModelSettings(**{"name": "tfen", "width": 8, "depth": 2, **settings})
+    model = build_model(shape, settings, SolverSettings(**(solver or {})))
     for parameter in model.parameters():
         if not parameter.any():
             torch.nn.init.normal_(parameter, std=size)

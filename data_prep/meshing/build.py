@@ -64,6 +64,8 @@ def build_mesh(
         chosen = _snap(points, chosen, np.flatnonzero(anchors))
     chosen = np.sort(chosen)
     if period:
+        middle = (np.nanmin(source, axis=0) + np.nanmax(source, axis=0)) / 2
+        outline = outline and outline.repeated(period, middle)
         chosen, cells = _used(chosen, seams.connect(points[chosen], outline, period))
         seams.require_closed(points[chosen], cells, period)
     else:

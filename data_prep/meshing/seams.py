@@ -12,6 +12,8 @@ _SAME = 1e-6
 """Places this share of the period apart are one: coordinates often come as float32."""
 _MARGIN = 4
 """Copies of the nodes are added out to this many times the widest gap among them."""
+_STRETCH = 1 + 1e-5 * np.sqrt([0, 7, 11])
+"""Breaks the ties that a grid's diagonal rectangles leave, so that all copies are cut alike."""
 
 
 def on_seam(points: np.ndarray, period: Period) -> np.ndarray:
@@ -48,9 +50,9 @@ def connect(points: np.ndarray, outline: trimming.Outline | None, period: Period
     gap = KDTree(copies).query(points, [min(4 * dim, len(copies))])[0].max()
     near = np.abs(copies - copies.clip(points.min(0), points.max(0))).max(axis=1) <= _MARGIN * gap
     numbers = np.flatnonzero(near)[simplices.coordinate_order(copies[near])]
-    cells = delaunay(copies[numbers])
+    cells = delaunay(copies[numbers] * _STRETCH[:dim])
     if outline is not None:
-        cells = trimming.trim(copies[numbers], cells, outline.repeated(periodic.shifts(period)))
+        cells = trimming.trim(copies[numbers], cells, outline)
     cells = numbers[peel_slivers(copies[numbers], cells)]
     # The copy that is kept is the one whose lowest node is no copy.
     cells = cells[cells[np.arange(len(cells)), (cells % count).argmin(axis=1)] < count]
@@ -67,7 +69,7 @@ def require_closed(points: np.ndarray, cells: np.ndarray, period: Period) -> Non
     crossed = periodic.crosses_seam(points, cells, period)
     require(
         all(crossed[:, axis].any() for axis, length in enumerate(period) if length),
-        f"The domain does not close on itself with data.periodic={list(period)}. A grid's period "
-        "is its spacing times its number of distinct points; a mesh needs the same nodes at "
-        "both ends.",
+        f"The domain does not close on itself with data.periodic={list(period)}. Check the "
+        "periods: a grid's is its spacing times its number of distinct points; a mesh needs the "
+        "same nodes at both ends.",
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation, binary_erosion
 from scipy.spatial import KDTree
 
-from data_prep.records import simplices
+from data_prep.records import Period, periodic, simplices
 from data_prep.records.locating import CellLocator
 
 _MAX_PROBES = 512
@@ -24,13 +24,13 @@ class Outline:
     outside: Callable[[np.ndarray], np.ndarray]
     """Tells which of some points (probe, dim) lie outside."""
 
-    def repeated(self, shifts: np.ndarray) -> "Outline":
-        """Return the edge of the domain's copies at `shifts` (copy, dim), taken together."""
+    def repeated(self, period: Period, middle: np.ndarray) -> "Outline":
+        """Return the edge of a periodic domain, which lies about `middle`, and of its copies."""
 
         def outside(probes: np.ndarray) -> np.ndarray:
-            return np.asarray(np.all([self.outside(probes - shift) for shift in shifts], axis=0))
+            return self.outside(middle + periodic.shortest(probes - middle, period))
 
-        real = outside(self.marks)
+        real, shifts = outside(self.marks), periodic.shifts(period)
         marks = np.concatenate(self.marks[real] + shifts[:, None])
         return Outline(marks, np.tile(self.spacing[real], len(shifts)), outside)
 

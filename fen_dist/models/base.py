@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor, nn
 
+from data_prep.io.errors import require
 from fen_dist.batch import Forecast, Inputs, Shape, Targets, TrainingSummary
-from fen_dist.models.settings import ModelSettings
+from fen_dist.models.settings import MODELS, ModelSettings
 from fen_dist.models.time_inputs import TimeInterpolant
 from fen_dist.solver.integrate import for_evaluation, integrate
 from fen_dist.solver.rate import Rate
@@ -40,6 +42,12 @@ class Model(nn.Module):
         super().__init__()
         self.shape = shape
         self.settings = (settings or ModelSettings(self.default_name)).resolved()
+        wanted = resolve_name(MODELS[self.settings.name][0])
+        require(
+            isinstance(self, wanted) or not type(self).__module__.startswith("fen_dist."),
+            f"model.name={self.settings.name} is a {wanted.__name__}, not a {type(self).__name__}. "
+            f'Name the model, as in ModelSettings("{self.default_name}").',
+        )
         self.solver = solver or SolverSettings()
         self.build()
 

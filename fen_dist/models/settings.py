@@ -33,7 +33,7 @@ _LATENT = {
     "memory_stages": 2,
     "hidden_fields": None,
     "dropout": 0.2,
-    "level_noise": 0.3,
+    "smoothness": 1.0,
     "pooling": False,
     "drift": None,
     "cycles": None,
@@ -105,8 +105,9 @@ class ModelSettings:
     together are a multiple of 8."""
     dropout: float | None = setting(None, ge=0, lt=1, automatic=True, added=True)
     """`latent_fen`: the share of first-layer units that each training window goes without."""
-    level_noise: float | None = setting(None, ge=0, automatic=True, added=True)
-    """`latent_fen`: the spread of the offset that training adds to each window's variables."""
+    smoothness: float | None = setting(None, ge=0, automatic=True, added=True)
+    """`latent_fen`: the weight in the loss of the hidden fields' squared second difference in
+    time. It keeps the ODE from growing stiff."""
     pooling: bool | None = setting(None, automatic=True, added=True)
     """`latent_fen`: lets every node see the domain's means and second moments, across land too.
     It suits data whose frames are each normalised as a whole."""
@@ -184,7 +185,8 @@ class ModelSettings:
             require(
                 term in known or "." in term,
                 f"model.terms names {term}, which is not a term of {self.name}. Choose from: "
-                f"{', '.join(known)}, or give a class's import path.",
+                f"{', '.join(known)}, or give a class's import path. The paper's terms need "
+                "model.name=tfen.",
             )
 
     @property

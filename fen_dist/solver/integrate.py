@@ -73,8 +73,11 @@ def integrate(
             solution = odeint(function, u0, t, **arguments)
 
     rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
-    values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(inputs.state), -1))
-    return Forecast(values, function.evaluations, function.rejected_steps)
+    values, hidden = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1)), None
+    if rate.start is not None:
+        features = len(inputs.state)
+        values, hidden = values[:, :features], torch.cat([u0[None], values])[:, features:]
+    return Forecast(values, function.evaluations, function.rejected_steps, hidden)
 
 
 def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:

@@ -88,6 +88,11 @@ class Training:
         stale = p.epoch - max(p.best_epoch, curriculum)
         return p.epoch >= s.epochs or self._out_of_time() or stale >= (s.patience or math.inf)
 
+    def _horizon(self) -> int:
+        p = self.progress
+        began = sum(record["seconds"] for record in p.history)
+        return curriculum_horizon(self.settings, p.epoch, self.train.horizon, began)
+
     def _out_of_time(self) -> bool:
         return self.progress.seconds >= (self.settings.max_time or math.inf)
 
@@ -137,7 +142,7 @@ class Training:
         """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
         p, trajectories = self.progress, self.train.level.trajectories
         order = epoch_order(len(self.train), self.per_epoch, self.settings.seed, p.epoch)
-        horizon = curriculum_horizon(self.settings, p.epoch, self.train.horizon)
+        horizon = self._horizon()
         epoch, size = replace(self.train[order], horizon=horizon), self.settings.batch_size
 
         def read(step: int) -> tuple[Windows, Windows, list[LoadedWindow]]:
@@ -186,7 +191,7 @@ class Training:
         summary = val.errors.summary(self.variables)
         record: Record = {
             "epoch": p.epoch + 1,
-            "horizon": curriculum_horizon(s, p.epoch, self.train.horizon),
+            "horizon": self._horizon(),
             **p.sums.summary(),
             "val_mae": val.errors.mae,
             "val_mae_by_feature": summary["mae_by_feature"],

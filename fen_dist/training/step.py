@@ -149,7 +149,7 @@ class Stepper:
                 error = self._error(forecast.values, targets)
                 if not error.isfinite():
                     raise SolverFailure("The forecast was not finite")
-                self.scaler.scale(error / entries).backward()
+                self.scaler.scale((error + forecast.penalty) / entries).backward()
             except SolverFailure as failure:
                 return sums, (solve[0], str(failure))
             sums[0] += error.detach()

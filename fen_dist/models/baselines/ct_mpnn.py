@@ -24,6 +24,8 @@ class CTMPNN(ContinuousModel):
     Both networks also read the `ExogenousInputs` at node i, and its frames before the start.
     """
 
+    default_name = "ct_mpnn"
+
     def build(self) -> None:
         shape, s = self.shape, self.settings
         node = sum(ExogenousInputs.rows(shape, s)) + self.context * shape.features

@@ -21,6 +21,8 @@ class GraphWaveNet(DiscreteModel):
     Its head gives the change since the start frame, so like FEN it begins as persistence.
     """
 
+    default_name = "gwn"
+
     def build(self) -> None:
         shape, s = self.shape, self.settings
         require(

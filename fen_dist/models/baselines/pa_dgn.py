@@ -35,6 +35,8 @@ class Graph:
 class PADGN(DiscreteModel):
     """Learned gradients and Laplacians feed recurrent graph blocks, which give the next change."""
 
+    default_name = "pa_dgn"
+
     def build(self) -> None:
         shape, s = self.shape, self.settings
         node, filters = (

@@ -10,6 +10,7 @@ shaped (field, node), with u standardised as for every model.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
@@ -19,7 +20,6 @@ from fen_dist.fem.assembly import node_sum
 from fen_dist.fem.derivatives import Derivatives
 from fen_dist.models.cells import Cells, Site
 from fen_dist.models.history import History
-from fen_dist.models.latent.perturbation import Perturbation
 from fen_dist.models.latent.scales import HIDDEN_BOUND
 from fen_dist.models.time_inputs import Phase, TimeInterpolant
 from fen_dist.solver.precision import DTYPES
@@ -49,10 +49,13 @@ class Coefficients:
 
 
 class Equation:
-    """Works out all that is constant over the solve, the hidden fields' start included."""
+    """Works out all that is constant over the solve, the hidden fields' start included.
+
+    `kept` holds dropout's factors (network, window, unit).
+    """
 
     def __init__(
-        self, model: "LatentFEN", inputs: Inputs, precision: str, drawn: Perturbation | None
+        self, model: "LatentFEN", inputs: Inputs, precision: str, kept: np.ndarray | None
     ) -> None:
         s, scales, known = model.settings, model.scales, model.conditioning
         self.model, self.inputs = model, inputs
@@ -63,8 +66,8 @@ class Equation:
         self.forcing = TimeInterpolant(inputs, inputs.forcing) if model.shape.forcing else None
         self.cycle = history.last_cycle(s.cycle_steps) if s.cycle_steps else None
         self.kept: list[Tensor | None] = [None] * (len(model.encoder) + 1)
-        if drawn and drawn.kept is not None:
-            self.kept = [self._per_node(x) for x in inputs.to_device(drawn.kept, self.dtype)]
+        if kept is not None:
+            self.kept = [self._per_node(x) for x in inputs.to_device(kept, self.dtype)]
 
         level = history.trailing_mean() if s.drift else torch.zeros_like(inputs.state)
         floor, ceiling = scales.bounds(inputs, level)
@@ -72,8 +75,6 @@ class Equation:
             self._rows(floor, -HIDDEN_BOUND),
             self._rows(ceiling, HIDDEN_BOUND),
         )
-        if drawn:
-            level = level + scales.unit * self._per_node(inputs.to_device(drawn.offset)).T
         self.level, self.unit = self._rows(level, 0), self._rows(scales.unit, 1)
         self.free = self._rows((~inputs.fixed).to(level.dtype), 1)
         self.gain = self._rows((scales.change / scales.unit).clamp(max=0.5), HIDDEN_GAIN).T

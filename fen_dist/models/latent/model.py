@@ -1,7 +1,9 @@
 """The latent FEN's weights, and how the rest of the program sees it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -70,7 +72,13 @@ class LatentFEN(PDEModel):
 
     def training_forecast(self, inputs: Inputs, targets: Targets, progress: float) -> Forecast:
         drawn = Perturbation.draw(inputs, self.settings, len(self.encoder) + 1, progress)
-        return self.solve(self._equation(drawn.shorten(inputs), drawn).rate(), inputs)
+        forecast = self.solve(self._equation(drawn.shorten(inputs), drawn.kept).rate(), inputs)
+        if forecast.hidden is None or not self.settings.smoothness:
+            return forecast
+        steps = inputs.to_device(np.diff(inputs.lead_times, prepend=0).T[:, None])
+        slopes = forecast.hidden.diff(dim=0) / steps[..., inputs.window].clamp(min=1)
+        bending = slopes.diff(dim=0).square().sum() * self.shape.features / self.n_hidden
+        return replace(forecast, penalty=self.settings.smoothness * bending)
 
     def term_rates(self, inputs: Inputs, t: Tensor, u: Tensor) -> dict[str, Tensor]:
         return self._equation(inputs).term_rates(t, u)
@@ -81,7 +89,7 @@ class LatentFEN(PDEModel):
         at_nodes = self._equation(inputs).velocity(t, u)
         return inputs.mesh.gather(at_nodes).mean(dim=1).expand(len(u), -1, -1)
 
-    def _equation(self, inputs: Inputs, drawn: Perturbation | None = None) -> Equation:
+    def _equation(self, inputs: Inputs, kept: np.ndarray | None = None) -> Equation:
         precision = current_precision(self.device)
         with autocast(self.device, "fp32"):
-            return Equation(self, inputs, precision, drawn)
+            return Equation(self, inputs, precision, kept)

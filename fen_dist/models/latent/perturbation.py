@@ -18,8 +18,6 @@ class Perturbation:
     """As in `Inputs`, with some windows' earlier frames made unknown."""
     kept: np.ndarray | None
     """(network, window, unit): dropout's factors."""
-    offset: np.ndarray
-    """(window, feature): added to the level, which keeps the networks from trusting it too far."""
 
     @classmethod
     def draw(
@@ -27,14 +25,13 @@ class Perturbation:
     ) -> Self:
         """A window's draw depends on its start and on `progress`, not on its batch or worker."""
         context, dropout = len(inputs.frames), settings.dropout or 0.0
-        times, kept, offsets = inputs.context_times.copy(), [], []
+        times, kept = inputs.context_times.copy(), []
         for start, own in zip(inputs.start, times, strict=True):
             rng = np.random.default_rng(np.array([start, progress], np.float64).view(np.uint64))
             if rng.random() < SHORTENED_SHARE:
                 own[:] = own.clip(own[-int(context ** rng.random())])
             kept.append((rng.random((networks, settings.width)) >= dropout) / (1 - dropout))
-            offsets.append(rng.normal(0, settings.level_noise or 0.0, len(inputs.state)))
-        return cls(times, np.stack(kept, axis=1) if dropout else None, np.array(offsets))
+        return cls(times, np.stack(kept, axis=1) if dropout else None)
 
     def shorten(self, inputs: Inputs) -> Inputs:
         return replace(inputs, context_times=self.context_times)

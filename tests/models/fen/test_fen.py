@@ -114,9 +114,9 @@ def test_a_gpu_gives_the_gradient_of_the_cpu(model, solver):
 def moving_at(velocity, term, inputs):
     """A model with one term, whose velocity is the given constant."""
     solver = SolverSettings("dopri5", 1e-6, 1e-6, max_evaluations=10**5)
-    model = FEN(Shape(1, 2), ModelSettings(terms=[term], width=1, depth=1), solver).requires_grad_(
-        False
-    )
+    model = FEN(
+        Shape(1, 2), ModelSettings("tfen", terms=[term], width=1, depth=1), solver
+    ).requires_grad_(False)
     bias, t = model.networks[term].layers[-1].bias, torch.tensor(0.0)
     bias.fill_(1)
     bias.copy_(torch.tensor(velocity) / model.velocity(inputs, t, inputs.state)[0, :, 0])

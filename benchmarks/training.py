@@ -1,0 +1,27 @@
+"""Train a model for a benchmark: on one thread, and without the final scores."""
+
+from pathlib import Path
+
+import torch
+
+from fen_dist.cli.locations import located_settings
+from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
+from fen_dist.ranks import Ranks
+from fen_dist.runs.execute import save_model, set_up_training
+from fen_dist.runs.hardware import Hardware
+from fen_dist.runs.plan import make_plan, prepare_level
+
+
+def trained(store, run, settings):
+    """Return the model of the folder `run`, after whatever training it still lacks."""
+    torch.set_num_threads(1)
+    if not (Path(run) / FILE_NAME).exists():
+        located = located_settings(
+            [*settings, f"data.store={store}", f"run.dir={run}", "train.clock=cpu"]
+        )
+        plan = make_plan(located, prepare_level(located), Hardware.here("cpu"))
+        plan.record()
+        training = set_up_training(plan, Ranks())
+        training.run()
+        save_model(plan, training)
+    return SavedModel.load(str(run))
