@@ -7,7 +7,6 @@ and a last call for all systems writes the tables.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ import torch
 import data_prep
 from benchmarks.dynabench_data import SYSTEMS, seeds, simulate
 from benchmarks.pages import rewrite, table
-from benchmarks.training import trained
+from benchmarks.training import kept, trained
 from data_prep.store import open_level
 from fen_dist.batch import Forecast
 from fen_dist.cli.arguments import read_arguments
@@ -78,31 +77,33 @@ def recipe(model):
     return [*own, f"model.name={model}", "model.position=false"]
 
 
-def errors(options, system, model, periodic, share):
+def errors_by_step(saved, store, count):
     """Return the test MSE at each step: of the model, of persistence, and of predicting zero."""
+    every = Windows.of_split(open_level(str(store), "all"), "test", saved.horizon)
+    starts = every.starts[:, 1]
+    windows = every[(starts >= FIRST_START) & (starts <= LAST_START)].spaced(count)
+    persistence = Persistence(saved.scaling)
+    zero = torch.tensor(-saved.scaling.mean / saved.scaling.std)[:, None]
+    forecasters = {
+        "model": saved.model,
+        "Persistence": persistence,
+        "Zero": lambda inputs: Forecast(zero.expand_as(persistence(inputs).values)),
+    }
+    scores = score(forecasters, windows, saved.loader(), Ranks())
+    sums = {name: own.errors.by_step for name, own in scores.items()}
+    result = {name: (x[SQUARED] / x[COUNT]).mean(axis=1).tolist() for name, x in sums.items()}
+    return result | {"diverged": scores["model"].diverged}
+
+
+def errors(options, system, model, periodic, share):
     store, seconds = store_of(options.folder, system, periodic=periodic), share * options.seconds
     run = options.folder / f"{store.stem}-{model}-{seconds:g}s"
-    if not (run / "mse.json").exists():
-        budget = [f"train.max_time={seconds}", f"train.precision={options.precision}"]
-        if share < 1:  # Shorter epochs let the horizon grow in time.
-            budget += ["train.windows_per_epoch=40", "train.val_windows=6"]
-        saved = trained(store, run, [*recipe(model), *budget])
-        every = Windows.of_split(open_level(str(store), "all"), "test", saved.horizon)
-        starts = every.starts[:, 1]
-        windows = every[(starts >= FIRST_START) & (starts <= LAST_START)]
-        windows = windows.spaced(WINDOWS if share == 1 else WINDOWS // 4)
-        persistence = Persistence(saved.scaling)
-        zero = torch.tensor(-saved.scaling.mean / saved.scaling.std)[:, None]
-        forecasters = {
-            "model": saved.model,
-            "Persistence": persistence,
-            "Zero": lambda inputs: Forecast(zero.expand_as(persistence(inputs).values)),
-        }
-        scores = score(forecasters, windows, saved.loader(), Ranks())
-        sums = {name: own.errors.by_step for name, own in scores.items()}
-        result = {name: (x[SQUARED] / x[COUNT]).mean(axis=1).tolist() for name, x in sums.items()}
-        (run / "mse.json").write_text(json.dumps(result | {"diverged": scores["model"].diverged}))
-    result = json.loads((run / "mse.json").read_text())
+    budget = [f"train.max_time={seconds}", f"train.precision={options.precision}"]
+    if share < 1:  # Shorter epochs let the horizon grow in time.
+        budget += ["train.windows_per_epoch=80", "train.val_windows=11"]
+    saved = trained(store, run, [*recipe(model), *budget])
+    count = WINDOWS if share == 1 else WINDOWS // 4
+    result = kept(run / "mse.json", errors_by_step, saved, store, count)
     print(run.name, f"{result['model'][-1]:.4f} {result['model'][0]:.1e}", flush=True)
     return result
 

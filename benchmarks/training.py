@@ -1,5 +1,6 @@
-"""Train a model for a benchmark: on one thread, and without the final scores."""
+"""Trainings and figures of benchmarks, which are kept on disk and so made only once."""
 
+import json
 from pathlib import Path
 
 import torch
@@ -13,7 +14,7 @@ from fen_dist.runs.plan import make_plan, prepare_level
 
 
 def trained(store, run, settings):
-    """Return the model of the folder `run`, after whatever training it still lacks."""
+    """Return the model of the folder `run`, trained on one thread and without final scores."""
     torch.set_num_threads(1)
     if not (Path(run) / FILE_NAME).exists():
         located = located_settings(
@@ -25,3 +26,10 @@ def trained(store, run, settings):
         training.run()
         save_model(plan, training)
     return SavedModel.load(str(run))
+
+
+def kept(path, measure, *arguments):
+    """Return `measure(*arguments)`, from the JSON file `path` if that exists."""
+    if not path.exists():
+        path.write_text(json.dumps(measure(*arguments)))
+    return json.loads(path.read_text())

@@ -13,5 +13,6 @@ train:
   lr: 5.0e-3
   horizon: 16
   first_horizon: 2
+  long_horizon: 0
   windows_per_epoch: 500
-  val_windows: 48
+  val_windows: 32

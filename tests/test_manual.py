@@ -37,7 +37,7 @@ def test_the_training_pages_commands_run():
     write_wave("currents/wave.nc")
     for command in commands("training.md"):
         run(*command, *SMALL)
-    assert len(history("runs/currents")) == 12
+    assert len(history("runs/currents")) == 50
 
 
 @pytest.mark.slow

@@ -60,8 +60,8 @@ class ForecastStart:
         schema, trajectory = saved.schema, self.trajectory
         if self.start + 1 < saved.model.context:
             log.warning(
-                "The model reads %d frames but has only %d, so the first repeats. Earlier frames "
-                "would give a better forecast.",
+                "The model reads up to %d frames but has only %d. Earlier frames would give a "
+                "better forecast.",
                 *(saved.model.context, self.start + 1),
             )
         needed: list[tuple[str, Frames, int, Any]] = [

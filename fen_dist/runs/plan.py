@@ -18,7 +18,7 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.resuming import require_same_data, require_same_run, with_recorded_choices
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR
-from fen_dist.training.recipes import default_epochs, optimiser_recipe
+from fen_dist.training.recipes import default_epochs, long_horizon, optimiser_recipe
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.windows.order import CELLS_IN_A_SOLVE
 from fen_dist.windows.splits import Windows
@@ -83,6 +83,7 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
         "epochs": train.epochs
         or default_epochs(train, settings.model.name, math.ceil(per_epoch / batch)),
         "horizon": horizon,
+        "long_horizon": long_horizon(train, settings.model.name, windows["train"]),
         "device": hardware.device,
         "precision": precision,
         "batch_size": batch,

@@ -19,7 +19,7 @@ from fen_dist.ranks import Ranks
 from fen_dist.training.checkpoints import Checkpoints, capture, restore
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
-from fen_dist.training.schedule import curriculum_horizon, learning_rate
+from fen_dist.training.schedule import LONG_EVERY, curriculum_horizon, learning_rate
 from fen_dist.training.selection import Record, best_record, selection_score, selection_weights
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.training.state import EpochSums, Progress
@@ -52,6 +52,9 @@ class Training:
         self.stepper = Stepper(self.model, self.loader, s, weights, self.ranks)
         self.per_epoch = min(s.windows_per_epoch or len(self.train), len(self.train))
         self.steps = math.ceil(self.per_epoch / s.batch_size)
+        self.long = (
+            Windows.find(self.train.level, "train", s.long_horizon) if s.long_horizon else None
+        )
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
 
@@ -142,13 +145,18 @@ class Training:
         """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
         p, trajectories = self.progress, self.train.level.trajectories
         order = epoch_order(len(self.train), self.per_epoch, self.settings.seed, p.epoch)
-        horizon = self._horizon()
-        epoch, size = replace(self.train[order], horizon=horizon), self.settings.batch_size
+        epoch, size = replace(self.train[order], horizon=self._horizon()), self.settings.batch_size
+        first = p.step - p.sums.steps
 
         def read(step: int) -> tuple[Windows, Windows, list[LoadedWindow]]:
             batch = epoch[step * size : (step + 1) * size]
+            if self.long and (first + step + 1) % LONG_EVERY == 0:
+                rng = np.random.default_rng([self.settings.seed, first + step])
+                batch = self.long[rng.integers(len(self.long), size=len(batch))]
             mine = batch[share_out(batch.cells, self.ranks.size)[self.ranks.rank]]
-            examples = [self.loader.window(trajectories[n], i, horizon) for n, i in mine.starts]
+            examples = [
+                self.loader.window(trajectories[n], i, mine.horizon) for n, i in mine.starts
+            ]
             return batch, mine, examples
 
         with ThreadPoolExecutor(1) as reader:

@@ -6,6 +6,8 @@ from fen_dist.training.settings import ResolvedTrainSettings, TrainSettings
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.5
+LONG_EVERY = 16
+"""One step in so many takes windows of `train.long_horizon`."""
 CURRICULUM_SHARE = 0.6
 """With a time limit, the horizon is full after this share of it at the latest."""
 

@@ -15,7 +15,7 @@ class TrainSettings:
 
     epochs: int | None = setting(None, Role.LENGTH, gt=0, format_1=8)
     """Passes over the training windows. A finished run can be continued with more. Default: 8; for
-    `latent_fen`, up to 40 to make 2,400 steps; with `train.max_time`, all that fit in it."""
+    `latent_fen`, up to 40 to make 1,500 steps; with `train.max_time`, all that fit in it."""
     seed: int = setting(0, ge=0, lt=2**32)
     """Decides the first weights, the order of windows and dropout."""
     device: Literal["auto", "cpu", "cuda"] = setting(
@@ -39,6 +39,10 @@ class TrainSettings:
     """Steps in a window. Default: 10, or what the shortest split allows."""
     first_horizon: int | None = setting(None, gt=0)
     """Train on this many steps at first, and on one more each epoch. Default: the full horizon."""
+    long_horizon: int | None = setting(None, ge=0, automatic=True, added=True)
+    """Every 16th step trains on windows this long, which keeps forecasts good past
+    `train.horizon`; 0 for none. Default: for `latent_fen` four horizons, or half of a shorter
+    training split; 0 for the others."""
     batch_size: int | None = setting(None, gt=0, automatic=True)
     """Windows in one optimiser step, over all workers. Default: one for each CPU worker and eight
     for each GPU; more if meshes are tiny or of mixed sizes, fewer if windows are few."""
@@ -106,5 +110,6 @@ class ResolvedTrainSettings(TrainSettings):
     lr: float
     averaging: float
     horizon: int
+    long_horizon: int
     batch_size: int
     micro_batch_cells: int

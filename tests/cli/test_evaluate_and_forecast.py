@@ -82,7 +82,7 @@ def test_runs_compare_in_one_table_with_their_spread_over_seeds(run):
     [
         (evaluate, "run.dir={run}s", "There is no model"),
         (forecast, "run.dir={run}s", "There is no model"),
-        (evaluate, "model.name=gwn", "has model.name=tfen, not gwn"),
+        (evaluate, "model.name=gwn", "has model.name=latent_fen, not gwn"),
         (evaluate, "evaluate.horizon=60", "needs 61 frames, but the test split has only 9"),
         (evaluate, "evaluate.runs=[{run}s*]", "there is no model"),
         (forecast, "forecast.output=a.txt", "must end in"),

@@ -158,16 +158,16 @@ def reaction(tmp_path, monkeypatch):
     # As under `python -m`. Ray's workers import from the driver's working directory too.
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    yield "model.terms=[free_form,transport,my_terms.Reaction]"
+    yield "model.terms=[source,transport,my_terms.Reaction]"
     sys.modules.pop("my_terms", None)
 
 
 @pytest.mark.parametrize("mode", ["direct", "recompute", "adjoint"])
-def test_a_users_term_is_trained_and_is_loaded_only_by_name(mode, reaction, tiny, tmp_path):
+@pytest.mark.parametrize("model", ["latent_fen", "tfen"])
+def test_a_users_term_is_trained_and_is_loaded_only_by_name(model, mode, reaction, tiny, tmp_path):
     run = tmp_path / "run"
-    assert (
-        main([*tiny, reaction, f"run.dir={run}", f"solver.gradient={mode}", "train.epochs=1"]) == 0
-    )
+    settings = [f"model.name={model}", f"solver.gradient={mode}", "train.epochs=1"]
+    assert main([*tiny, reaction, f"run.dir={run}", *settings]) == 0
     assert safetensors.numpy.load_file(run / "model.safetensors")[
         "weights/own_terms.0.term.rate"
     ].any()

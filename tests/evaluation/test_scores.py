@@ -53,7 +53,7 @@ def test_a_diverged_window_is_counted_and_spoils_no_other(tmp_path, failure):
         if bad in inputs.start and failure == "budget":
             raise SolverFailure
         wrong = torch.tensor(inputs.start == bad)[inputs.window]
-        shift = torch.where(wrong, torch.nan if failure == "nan" else 1e6, 0.5)
+        shift = torch.where(wrong, torch.nan if failure == "nan" else 30.0, 0.5)
         return Forecast(persistence(inputs).values + shift, evaluations=7)
 
     scores = score({"model": model, "persistence": persistence}, test, loader, Ranks())

@@ -153,9 +153,10 @@ def test_a_model_of_every_other_frame_skips_frames_of_raw_data(tmp_path):
         forecaster(sea(), times=[3])
 
 
-def test_forcing_is_asked_for_and_never_extrapolated(tmp_path):
+@pytest.mark.parametrize("name", ["latent_fen", "ct_mpnn"])
+def test_forcing_is_asked_for_and_never_extrapolated(name, tmp_path):
     data = sea().assign(wind=sea().sst.roll(time=5))
-    forecaster = fen_dist.load(model_for(data, tmp_path, {"name": "ct_mpnn"}, inputs=["wind"])[1])
+    forecaster = fen_dist.load(model_for(data, tmp_path, {"name": name}, inputs=["wind"])[1])
     with pytest.raises(UserError, match="needs wind from 2020-01-20 to 2020-01-23"):
         forecaster(data)
     ahead = data.assign(sst=data.sst.where(data.time < data.time[17]))
@@ -164,10 +165,9 @@ def test_forcing_is_asked_for_and_never_extrapolated(tmp_path):
         forecaster(ahead, steps=4)
 
 
-def test_prescribed_values_are_asked_for_and_followed(tmp_path):
-    level, path = model_for(
-        sea(), tmp_path, {"name": "pa_dgn", "prescribed": True}, fixed="boundary"
-    )
+@pytest.mark.parametrize("name", ["latent_fen", "pa_dgn"])
+def test_prescribed_values_are_asked_for_and_followed(name, tmp_path):
+    level, path = model_for(sea(), tmp_path, {"name": name, "prescribed": True}, fixed="boundary")
     forecaster, fixed = fen_dist.load(path), level.trajectories[0].mesh.fixed[:, 0]
     with pytest.raises(UserError, match="needs sst at the fixed nodes"):
         forecaster(sea())

@@ -56,7 +56,7 @@ def test_keys_that_share_a_name_get_the_same_value():
         ("data.nodes={low: 100, high: 200}", "needs a list, not a range"),
         ("data.frame_stride=[1,2]", "share one store"),
         ("solver.eval_tolerance=[0.1]", "how trials are scored"),
-        ("model.name=[fen,gwn] tune.space.model.terms=[[free_form]]", "gwn has no model.terms"),
+        ("model.name=[fen,gwn] tune.space.model.terms=[[source]]", "gwn has no model.terms"),
         ("solver.rtol=[0.1] tune.space.solver.atol,solver.rtol=[0.1]", "solver.rtol twice"),
         ("train.lr={low: 0.1, high: 1} tune.search=grid", "needs a list of values for train.lr"),
     ],

@@ -15,7 +15,7 @@ from tests.runs.test_resuming import train
 from tests.tiny import metrics, planned
 
 # A tenth of the default budget fails in the same way, in a tenth of the time.
-SMALL_BUDGET = ["solver.max_evaluations=200", "train.max_skipped=3"]
+SMALL_BUDGET = ["model.name=tfen", "solver.max_evaluations=200", "train.max_skipped=3"]
 
 
 def test_a_learning_rate_of_ten_fails_with_the_cause_and_a_lower_one_resumes(

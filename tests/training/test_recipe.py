@@ -7,10 +7,12 @@ import pytest
 import safetensors.numpy
 import xarray as xr
 
+from fen_dist.ranks import Ranks
+from fen_dist.runs.execute import set_up_training
 from fen_dist.train import main
 from fen_dist.training.schedule import learning_rate
 from fen_dist.training.settings import TrainSettings
-from tests.tiny import history, metrics, write_wave
+from tests.tiny import history, metrics, planned, write_wave
 
 TRAIN_FRAMES, VAL_FRAMES = range(22), range(22, 27)
 ONE_STEP = ["train.epochs=1", "train.windows_per_epoch=2"]
@@ -33,8 +35,8 @@ def first_epoch(folder, *settings):
     return history(folder / "run")[0]
 
 
-def persistence_error(field, frames):
-    return np.mean([abs(field[i + 1 : i + 4] - field[i]).mean() for i in frames[:-3]])
+def persistence_error(field, frames, power=1):
+    return np.mean([abs(field[i + 1 : i + 4] - field[i]) ** power for i in frames[:-3]])
 
 
 @pytest.mark.parametrize("weight", [1, 0, 2.5])
@@ -49,6 +51,37 @@ def test_the_loss_is_the_weighted_l1_error_standardised_or_in_the_datas_units(
             unit = 1 if presets else field[TRAIN_FRAMES].std()
             expected += share * persistence_error(field, frames) / unit
         assert epoch[key] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_loss_can_be_the_squared_error(fields, tmp_path):
+    epoch = first_epoch(tmp_path, "train.loss=mse", "train.feature_weights.p=2.5")
+    for key, frames in (("train_loss", TRAIN_FRAMES), ("val_loss", VAL_FRAMES)):
+        u, p = (
+            persistence_error(x, frames, power=2) / x[TRAIN_FRAMES].var()
+            for x in (fields.u.values, fields.p.values)
+        )
+        expected = u + 2.5 * p if key == "train_loss" else u**0.5 + 2.5 * p**0.5
+        assert epoch[key] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("setting", "steps"),
+    [("model.name=latent_fen", 8), ("train.long_horizon=5", 5), ("model.name=tfen", 3)],
+)
+def test_every_16th_step_takes_long_windows_of_the_training_split(tiny, tmp_path, setting, steps):
+    arguments = [*tiny, f"run.dir={tmp_path}", "train.epochs=5", setting]
+    training, seen = set_up_training(planned(arguments), Ranks()), []
+    read = training.loader.window
+
+    def window(trajectory, start, horizon):
+        if start in trajectory.splits["train"]:
+            assert start + horizon in trajectory.splits["train"]
+            seen.append(horizon)
+        return read(trajectory, start, horizon)
+
+    object.__setattr__(training.loader, "window", window)
+    training.run()
+    assert seen[::2] == 2 * [*15 * [3], steps] + 3 * [3]
 
 
 def test_the_papers_recipe_learns(tiny, tmp_path):
@@ -91,6 +124,13 @@ def test_a_gradient_is_clipped_to_the_norm_that_is_set(tiny, tmp_path):
     whole = gradient("null")
     assert np.linalg.norm(whole) > 0.02
     np.testing.assert_allclose(gradient("0.01"), 0.01 * whole / np.linalg.norm(whole), rtol=1e-3)
+
+
+def test_a_time_limit_alone_is_used_up_whatever_the_patience(tiny, tmp_path):
+    given = [x for x in tiny if not x.startswith(("train.epochs", "train.lr"))]
+    still = ["train.lr=1e-30", "train.patience=1", "train.windows_per_epoch=2"]
+    assert main([*given, f"run.dir={tmp_path}", *still, "train.max_time=0.5"]) == 0
+    assert metrics(tmp_path)["seconds"] >= 0.5
 
 
 def test_a_time_limit_ends_the_run_in_the_epoch_that_reaches_it(tiny, tmp_path):

@@ -73,7 +73,7 @@ def test_the_diffusion_term_recovers_a_heat_equations_coefficient():
         torch.tensor(frames[1:]),
     )
     torch.manual_seed(0)
-    model = FEN(Shape(1, 2), ModelSettings(terms=["diffusion"], width=8, depth=1))
+    model = FEN(Shape(1, 2), ModelSettings("tfen", terms=["diffusion"], width=8, depth=1))
     optimiser = torch.optim.Adam(model.parameters(), 0.1, betas=(0.5, 0.9))
     for step in range(60):
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / 60) ** 2
