@@ -58,6 +58,7 @@ ABLATION = {
     "No last cycle": (["model.cycle_steps=0"], ("molene",)),
     "No phase": (["model.cycles=[]", "model.cycle_steps=24"], ("molene",)),
     "No drift": (["model.drift=false"], ("muroto",)),
+    "`flux_fen`": (["model.name=flux_fen"], (*GENERAL, "muroto")),
 }
 
 
