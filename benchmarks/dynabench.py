@@ -30,10 +30,10 @@ FIRST_START, LAST_START, WINDOWS = 7, 183, 384
 # Each row's model, whether it knows the domain to be periodic, and its share of the budget.
 ROWS = {
     "`latent_fen`": ("latent_fen", True, 1),
-    "`latent_fen`, short": ("latent_fen", True, 0.1),
-    "`latent_fen`, short, not periodic": ("latent_fen", False, 0.1),
-    "`tfen`, short": ("tfen", True, 0.1),
-    "`ct_mpnn`, short": ("ct_mpnn", True, 0.1),
+    "`latent_fen`, short": ("latent_fen", True, 0.05),
+    "`latent_fen`, short, not periodic": ("latent_fen", False, 0.05),
+    "`tfen`, short": ("tfen", True, 0.05),
+    "`ct_mpnn`, short": ("ct_mpnn", True, 0.05),
 }
 PUBLISHED = {
     16: [0.617, 0.504, 0.643, 2.00, 0.056, 1.03],
@@ -100,7 +100,7 @@ def errors(options, system, model, periodic, share):
     run = options.folder / f"{store.stem}-{model}-{seconds:g}s"
     budget = [f"train.max_time={seconds}", f"train.precision={options.precision}"]
     if share < 1:  # Shorter epochs let the horizon grow in time.
-        budget += ["train.windows_per_epoch=80", "train.val_windows=11"]
+        budget += ["train.windows_per_epoch=50", "train.val_windows=11"]
     saved = trained(store, run, [*recipe(model), *budget])
     count = WINDOWS if share == 1 else WINDOWS // 4
     result = kept(run / "mse.json", errors_by_step, saved, store, count)

@@ -39,7 +39,7 @@ class TrainSettings:
     """Steps in a window. Default: 10, or what the shortest split allows."""
     first_horizon: int | None = setting(None, gt=0)
     """Train on this many steps at first, and on one more each epoch. Default: the full horizon."""
-    long_horizon: int | None = setting(None, ge=0, automatic=True, added=True)
+    long_horizon: int | None = setting(None, ge=0, automatic=True, added=True, format_1=0)
     """Every 16th step trains on windows this long, which keeps forecasts good past
     `train.horizon`; 0 for none. Default: for `latent_fen` four horizons, or half of a shorter
     training split; 0 for the others."""

@@ -4,14 +4,15 @@ import numpy as np
 from scipy import sparse
 
 LOOKBACK = 4
-"""How many frames back a value is looked for, where no connected node was observed."""
+"""How many frames back a node's own last value is looked for."""
 
 
 def spread(values: np.ndarray, neighbours: sparse.csr_array) -> np.ndarray:
-    """Fill the NaNs of (node, column) ring by ring, each with the mean of its known neighbours.
+    """Fill the NaNs of (node, ...) ring by ring, each with the mean of its known neighbours.
 
     Values travel along the mesh only, never over land; a part with no value at all stays NaN.
     """
+    shape, values = values.shape, values.reshape(len(values), -1)
     known = ~np.isnan(values)
     filled = np.where(known, values, 0.0)
     rows = np.flatnonzero(~known[:, known.any(axis=0)].all(axis=1))
@@ -24,7 +25,7 @@ def spread(values: np.ndarray, neighbours: sparse.csr_array) -> np.ndarray:
         filled[rows] = np.where(ring, around @ filled / np.maximum(count, 1), filled[rows])
         known[rows] |= ring
         rows = rows[~known[rows].all(axis=1)]
-    return np.where(known, filled, np.nan)
+    return np.where(known, filled, np.nan).reshape(shape)
 
 
 def fill_frames(
@@ -34,12 +35,43 @@ def fill_frames(
 
     What spreads is the departure from `node_mean`, so a station keeps its own usual level.
     """
-    departures = (frames - node_mean).transpose(1, 0, 2)
-    own = spread(departures.reshape(len(node_mean), -1), neighbours).reshape(departures.shape)
-    filled = own.copy()
-    for lag in range(1, min(LOOKBACK + 1, len(frames))):
-        filled[:, lag:] = np.where(np.isnan(filled[:, lag:]), own[:, :-lag], filled[:, lag:])
+    known = (frames - node_mean).transpose(1, 0, 2)
+    around = spread(known, neighbours)
+    filled = around.copy()
+    for lag in _lags(known):
+        filled[:, lag:] = np.where(np.isnan(filled[:, lag:]), around[:, :-lag], filled[:, lag:])
+    filled = _with_own_past(filled, known, neighbours)
     return np.where(np.isnan(frames), node_mean + np.nan_to_num(filled).transpose(1, 0, 2), frames)
+
+
+def _lags(values: np.ndarray) -> range:
+    return range(1, min(LOOKBACK + 1, values.shape[1]))
+
+
+def _with_own_past(
+    guess: np.ndarray, known: np.ndarray, neighbours: sparse.csr_array
+) -> np.ndarray:
+    """Move `guess` (node, time, feature) towards a node's last value plus its neighbours' change
+    since: the further, the longer patterns last."""
+    changes = np.diff(known, axis=1, prepend=np.nan)
+    course = np.nan_to_num(spread(changes, neighbours)).cumsum(axis=1)
+    lasting, result = _pattern_correlation(known, changes), guess.copy()
+    for lag in reversed(_lags(known)):
+        own = (known - course)[:, :-lag] + course[:, lag:]
+        blend = guess[:, lag:] + lasting[lag:] ** lag * (own - guess[:, lag:])
+        result[:, lag:] = np.where(np.isnan(own), result[:, lag:], blend)
+    return result
+
+
+def _pattern_correlation(values: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """(node, time, feature) in; (time, feature) out: between successive frames, up to each."""
+
+    def variance(x: np.ndarray) -> np.ndarray:
+        count = np.count_nonzero(~np.isnan(x), axis=0)
+        squares = np.nansum(np.square(x - np.nansum(x, axis=0) / count.clip(1)), axis=0)
+        return np.asarray(squares.cumsum(axis=0) / (count - 1).clip(0).cumsum(axis=0).clip(1))
+
+    return np.asarray(1 - variance(changes) / (2 * variance(values)).clip(1e-30)).clip(0)
 
 
 def interpolate(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -18,6 +18,15 @@ def test_a_missing_node_takes_its_neighbours_departure_from_their_means():
     assert fill([[1, NAN, 3, 0, 0]], mean=[0, 10, 0, 0, 0])[0, 1] == 12
 
 
+def test_a_lasting_pattern_is_kept_when_one_node_has_reported():
+    filled = fill([[0, 10, 20, 0, 0], [1, 11, 21, 1, 1], [3, NAN, NAN, 3, 3]])
+    np.testing.assert_allclose(filled[2], [3, 13, 23, 3, 3])
+
+
+def test_a_pattern_that_flips_with_each_frame_is_not_kept():
+    assert fill([[5, -5, 5, 0, 0], [-5, 5, -5, 0, 0], [1, NAN, 1, 0, 0]])[2, 1] == 1
+
+
 def test_values_do_not_cross_to_another_sea_but_come_from_the_past():
     filled = fill([[0, 0, 0, 5, 7], [1, 1, 1, NAN, NAN]])
     assert filled[1].tolist() == [1, 1, 1, 5, 7]
