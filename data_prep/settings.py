@@ -75,6 +75,9 @@ class DataSettings:
     units: dict[str, str] = setting({}, Role.SPELLING, added=True)
     """The unit of a variable, input, coordinate or undated time whose file states none, or none
     that can be read: `data.units.temp=degC`. Other files are converted to it."""
+    bounds: dict[str, list[float | None]] = setting({}, Role.RESULT, added=True)
+    """What no forecast of a variable leaves: `data.bounds.humidity=[0,100]`; null is no bound.
+    Default: a floor of zero for concentrations and the like."""
     keep: dict[str, list[int | float | str]] = setting({}, added=True)
     """Keeps only values whose flag or mask is listed: `data.keep.temp_qc=[0,1]`. A flag that is
     named after a field applies to that field, and any other to all."""
@@ -142,6 +145,13 @@ class DataSettings:
             all(0 <= length < math.inf for length in self.periodic or ()),
             f"data.periodic={self.periodic} must give each axis a length, or 0.",
         )
+        for name, ends in self.bounds.items():
+            given = [end for end in ends if end is not None]
+            require(
+                len(ends) == 2 and given == sorted(set(given)) and all(map(math.isfinite, given)),
+                f"data.bounds.{name}={ends} must be [low,high] with low below high; either may be "
+                "null.",
+            )
         self._check_split()
 
     def marks(self, name: str) -> Marks:

@@ -1,12 +1,16 @@
 """The map between the data's own units and the model's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from data_prep.io.errors import require
 from data_prep.records import Statistics, day_of_year
 from fen_dist.batch import Shape
+
+Bounds = dict[str, list[float | None]]
+"""The least and the most of some variables, in the data's units; None is no bound."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +20,8 @@ class Scaling(Statistics):
     time_unit: float = 1.0
     """The time unit of the model's rates, in the data's time unit."""
     calendar: str | None = None
+    limits: tuple[tuple[float | None, float | None], ...] = ()
+    """Each variable's bounds, if any has some."""
 
     @classmethod
     def fit(
@@ -46,6 +52,23 @@ class Scaling(Statistics):
         return Shape(
             len(self.mean), len(self.centre), len(self.static_mean), len(self.forcing_mean)
         )
+
+    def with_bounds(self, bounds: Bounds, variables: tuple[str, ...]) -> Self:
+        """Return the scaling with these variables' bounds replaced."""
+        unknown = ", ".join(bounds.keys() - set(variables))
+        require(
+            not unknown,
+            f"data.bounds names {unknown}, but the variables are {', '.join(variables)}.",
+        )
+        before = self.limits or [(None, None)] * len(variables)
+        limits = (bounds.get(name, own) for name, own in zip(variables, before, strict=True))
+        return replace(self, limits=tuple((low, high) for low, high in limits)) if bounds else self
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, feature): the least and the most that a forecast may be, in the data's units."""
+        given = np.array(self.limits or [(None, None)] * len(self.mean), np.float64)
+        return np.where(np.isnan(given), [-np.inf, np.inf], given).T
 
     def moments(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the spread at `times`, to broadcast over (time, node, feature)."""

@@ -37,6 +37,7 @@ from data_prep.store.manifest import (
     choose_level,
     find_manifest,
 )
+from data_prep.store.reading import source_values_path
 from data_prep.store.writing import write_source_nodes
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ def create(
 
 def add_level(store: str, manifest: Manifest, choice: NodeChoice, runner: TaskRunner) -> None:
     indices = range(len(manifest.trajectories))
-    origins = {index: Array.open(store, source_values.values_path(index)) for index in indices}
+    origins = {index: Array.open(store, source_values_path(index)) for index in indices}
     runner.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
     keys.remove(store, f"levels/{choice.name}")  # what an interrupted attempt left
     pending = LevelWriter(store, manifest, choice, []).write_chunks(origins, runner)

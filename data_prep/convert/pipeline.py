@@ -78,6 +78,12 @@ def prepare(
         return open_level(store, choice.name)
 
 
+def lists_other_sources(data: DataSettings) -> bool:
+    """Return whether `data.store` exists and names other sources, as it may after an append."""
+    manifest = find_manifest(urls.absolute(str(data.store)).rstrip("/"))
+    return manifest is not None and manifest.source != finding.public_entries(data)
+
+
 def _check_settings(store: str, manifest: Manifest, data: DataSettings) -> None:
     given, defaults = values_with(data, Role.STORE_IDENTITY), asdict(DataSettings())
     if data.variables == list(manifest.schema.variables):

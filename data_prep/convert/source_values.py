@@ -16,6 +16,7 @@ from data_prep.io.formats import digest, to_tree
 from data_prep.store import arrays, keys
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import UNFINISHED
+from data_prep.store.reading import source_values_path
 from data_prep.store.writing import write_times
 
 _CHUNK_BYTES = 40_000_000
@@ -59,10 +60,6 @@ def chunk_length(trajectory: SourceTrajectory) -> int:
     return arrays.frames_a_chunk(size, _CHUNK_BYTES, min(2 * len(trajectory.times) + 16, 1024))
 
 
-def values_path(index: int) -> str:
-    return f"source/{index}/values"
-
-
 def write_values(
     store: str, jobs: list[WriteJob], suspects: set[str], runner: TaskRunner
 ) -> Iterator[tuple[WriteJob, Moments, np.ndarray]]:
@@ -98,7 +95,7 @@ def publish(store: str, job: WriteJob, moments: Moments) -> None:
 def values_array(store: str, job: WriteJob) -> Array:
     frames = job.trajectory.frames
     sizes = {"time": len(frames.times), "column": frames.width, "node": job.trajectory.domain.size}
-    return Array.plan(store, values_path(job.index), sizes, frames.dtype, job.chunk)
+    return Array.plan(store, source_values_path(job.index), sizes, frames.dtype, job.chunk)
 
 
 def _tasks(store: str, job: WriteJob, suspects: set[str]) -> list[_Task]:

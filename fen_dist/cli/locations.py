@@ -23,7 +23,7 @@ def located_settings(arguments: Sequence[str], *, sweep: bool = False) -> Settin
     With neither data nor a run, the command is about the demo.
     """
     given = whole = read_arguments(arguments)
-    if all(keys()[f"data.{key}"].role == Role.MESH for key in given.section("data")):
+    if all(keys()[f"data.{key}"].role in Role.MESH | Role.RESULT for key in given.section("data")):
         whole = read_arguments(["demo", *arguments])
     named = given.settings.run.dir
     url = absolute("run.dir", named) if named else default_folders.run(whole, sweep=sweep)

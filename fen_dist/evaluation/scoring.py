@@ -12,6 +12,7 @@ from fen_dist.batch import Forecast, Inputs
 from fen_dist.evaluation.errors import ErrorSums
 from fen_dist.evaluation.references import Persistence
 from fen_dist.ranks import Ranks
+from fen_dist.scaling import Scaling
 from fen_dist.solver.integrate import SolverFailure
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
@@ -53,6 +54,7 @@ def score(
         inputs, targets = loader.batch(examples)
         for name, forecaster in forecasters.items():
             values, count = _forecast_all(forecaster, inputs, examples, loader)
+            values = _within_bounds(values, inputs, loader.scaling)
             errors[name].add(values, inputs, targets, numbers[solve].tolist())
             counts[name] += count
         log.debug("Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows))
@@ -64,6 +66,17 @@ def score(
         nfe = float(evaluations / max(len(windows) - diverged, 1))
         scores[name] = Score(errors[name], nfe, len(windows), int(diverged))
     return scores
+
+
+def _within_bounds(values: Tensor, inputs: Inputs, scaling: Scaling) -> Tensor:
+    """Clip standardised values, as a forecast that is written would be."""
+    if not scaling.limits:
+        return values
+    times = inputs.start + inputs.time_step * inputs.lead_times.T
+    bounds = np.broadcast_to(scaling.bounds, (times.size, *scaling.bounds.shape))
+    bounds = scaling.standardise(bounds, times.ravel()).reshape(*times.shape, 2, -1)
+    low, high = inputs.to_device(bounds).permute(2, 0, 3, 1)[..., inputs.window]
+    return values.clamp(low, high)
 
 
 def _forecast_all(

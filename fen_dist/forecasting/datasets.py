@@ -30,12 +30,14 @@ def forecast_dataset(
     dataset.coords[time] = _time_variable((time,), times, "time", schema)
     units = "days" if schema.calendar else schema.time_units
     dataset.coords[PERIOD] = time, times - start, _attributes(standard_name=PERIOD, units=units)
+    dims = {dim: f"{dim}_" if dim in schema.variables else dim for dim in map(str, dataset.dims)}
+    dataset = dataset.rename_dims({dim: new for dim, new in dims.items() if new != dim})
     vectors = {part: vector for vector, parts in schema.vectors.items() for part in parts}
     for feature, (name, units) in enumerate(zip(schema.variables, schema.units, strict=True)):
         field = values[..., feature].reshape(len(times), *domain.shape)
         own = {"long_name": name, **schema.attributes.get(name, {})}
         attributes = _attributes(units=units, vector=vectors.get(name), **own, **on_mesh)
-        dataset[name] = (time, *domain.dims), field, attributes
+        dataset[name] = (time, *(dims[dim] for dim in domain.dims)), field, attributes
     return dataset
 
 

@@ -12,7 +12,6 @@ import torch
 import xarray as xr
 
 from data_prep.io.errors import UserError, require
-from data_prep.meshing import Interpolation
 from data_prep.records import Domain, Level, Schema
 from data_prep.settings import check_nodes
 from fen_dist.evaluation.scoring import attempt
@@ -21,6 +20,7 @@ from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset, gi
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.forecasting.exports import export
 from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.forecasting.places import at_places
 from fen_dist.forecasting.settings import check_span
 from fen_dist.forecasting.start import ForecastStart, choose_trajectory
 from fen_dist.models.base import Model
@@ -78,7 +78,8 @@ class Forecaster:
         check_span(steps, times)
         with self._start(data, trajectory, start, nodes) as begin:
             mesh = begin.trajectory.mesh
-            places, usable = self._places(begin, at)
+            on_mesh = isinstance(at, str) and at == "mesh"
+            places = begin.nodes(self.schema) if on_mesh else self._places(begin, at)
             wanted, solved = self._times(begin, steps, times)
             rows = max(len(wanted) * places.size, len(solved) * len(mesh.points))
             require(
@@ -87,13 +88,10 @@ class Forecaster:
                 "fewer steps or places.",
             )
             values = self._solve(begin, solved)[np.searchsorted(solved, wanted)]
-
-        if usable is not None:
-            to_places = Interpolation.to(mesh, self.schema.project(places.coordinates))
-            if outside := np.count_nonzero(usable & ~to_places.inside):
-                log.warning("%d place(s) lie outside the mesh; their values are missing.", outside)
-            values = to_places(values.swapaxes(0, 1)).swapaxes(0, 1)
-            values[:, ~usable] = np.nan
+            if not on_mesh:
+                leads = (wanted - begin.time) / self.saved.scaling.time_step
+                values = at_places(values, leads, begin, places, self.schema)
+        values = values.clip(*self.saved.scaling.bounds)
         return forecast_dataset(values, wanted, begin.time, places, self.schema)
 
     __call__ = forecast
@@ -143,14 +141,9 @@ class Forecaster:
         with open_raw(data, self.schema) as trajectories:
             yield start_in_raw(self.saved, choose_trajectory(trajectories, name), start, nodes)
 
-    def _places(self, begin: ForecastStart, at: Any) -> tuple[Domain, np.ndarray | None]:
-        """Where values are wanted and, unless that is the mesh, which places are not land."""
-        if isinstance(at, str) and at == "mesh":
-            return begin.nodes(self.schema), None
-        if isinstance(at, str) and at == "source":
-            return begin.source, begin.usable()
-        places = given_places(at, self.schema)
-        return places, np.ones(places.size, bool)
+    def _places(self, begin: ForecastStart, at: Any) -> Domain:
+        at_source = isinstance(at, str) and at == "source"
+        return begin.source if at_source else given_places(at, self.schema)
 
     def _times(
         self, begin: ForecastStart, steps: int | None, times: Iterable[Any] | None
@@ -174,7 +167,7 @@ class Forecaster:
         require(
             np.abs(grid[chosen] - wanted).max() <= slack,
             f"{self.model.settings.name} steps from frame to frame, every {step:g}, and cannot "
-            "forecast between frames. Ask for whole steps, or use a continuous model such as tfen.",
+            "forecast between frames. Ask for whole steps, or use a continuous model.",
         )
         return grid[chosen], grid[: chosen[-1] + 1]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from data_prep.io.formats import from_tree, require_known_format, to_tree
 from data_prep.io.roles import Role, upgrade_section, values_with
 from data_prep.records import SAME, Mesh, Schema, conversion
 from data_prep.settings import upgrade_schema
+from fen_dist.forecasting.trained_on import TrainedSpan
 from fen_dist.models.base import Model
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
@@ -41,6 +42,8 @@ class SavedModel:
     """(node, static field) on that mesh, in the data's units."""
     horizon: int
     """The number of steps that it was trained and validated on."""
+    trained_on: list[TrainedSpan] = field(default_factory=list)
+    """Its own training frames, and those of the models that it started from."""
 
     def save(self, url: str) -> None:
         header = {
@@ -50,6 +53,7 @@ class SavedModel:
             "scaling": to_tree(self.scaling),
             "schema": to_tree(self.schema),
             "horizon": self.horizon,
+            "trained_on": [to_tree(span) for span in self.trained_on],
         }
         arrays = {
             f"mesh/{k}": x for k, x in zip(_MESH_KEYS, vars(self.mesh).values(), strict=False)
@@ -120,6 +124,7 @@ class SavedModel:
             ),
             static=tensors["static"].numpy(),
             horizon=header["horizon"],
+            trained_on=[from_tree(TrainedSpan, span) for span in header["trained_on"]],
         )
 
 
@@ -127,6 +132,7 @@ def _upgrade(header: dict[str, Any], url: str) -> dict[str, Any]:
     """Return the header of any earlier release in today's format."""
     require_known_format(header["format"], FORMAT, url)
     return {
+        "trained_on": [],
         **header,
         "model": upgrade_section(ModelSettings, header["model"], _SAVED),
         "solver": upgrade_section(SolverSettings, header["solver"], _SAVED),

@@ -83,7 +83,10 @@ def start_in_raw(
         forcing=Subset(raw.forcing, frames, chosen),
         observed=np.empty(0, np.int64),
     )
-    return ForecastStart(trajectory, start // stride, raw.domain, lambda: source().usable)
+    whole = Subset(raw.values, frames, np.arange(raw.domain.size))
+    return ForecastStart(
+        trajectory, start // stride, raw.domain, lambda: source().usable, whole.__getitem__
+    )
 
 
 def _own_nodes(saved: SavedModel, raw: SourceTrajectory) -> np.ndarray | None:

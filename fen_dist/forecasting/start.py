@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
@@ -26,18 +27,21 @@ class ForecastStart:
     """The data's own nodes."""
     usable: Callable[[], np.ndarray]
     """Returns which of those are not land."""
+    source_values: Callable[[slice], np.ndarray]
+    """Returns the trajectory's frames at all of those, shaped (frame, node, feature)."""
 
     @classmethod
     def in_store(cls, saved: SavedModel, level: Level, name: int | str | None, when: Any) -> Self:
-        from data_prep.store import read_manifest, read_source_nodes
+        from data_prep.store import read_source_values, source_nodes_of
 
         saved.check_fits(level.schema, level.store)
         trajectory = choose_trajectory(level.trajectories, name)
-        entry = read_manifest(level.store).trajectories[level.trajectories.index(trajectory)]
-        source = read_source_nodes(level.store, entry.nodes_key)
+        index = level.trajectories.index(trajectory)
+        source = source_nodes_of(level, index)
         values, fixed = trajectory.values, trajectory.mesh.fixed
         start = start_frame(when, trajectory.times, values, fixed, level.schema)
-        return cls(trajectory, start, source.domain, lambda: source.usable)
+        source_values = partial(read_source_values, level, index)
+        return cls(trajectory, start, source.domain, lambda: source.usable, source_values)
 
     def nodes(self, schema: Schema) -> Domain:
         """The mesh with the data's very coordinates, so that its nodes can select from the data."""

@@ -8,10 +8,11 @@ from typing import Any
 from data_prep.store import open_level
 from fen_dist.evaluation.metrics import final_metrics
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
+from fen_dist.forecasting.trained_on import trained_spans
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
 from fen_dist.runs.data_rules import summarise
-from fen_dist.runs.first_model import new_model
+from fen_dist.runs.first_model import load_parent, new_model
 from fen_dist.runs.folder import HistoryWriter
 from fen_dist.runs.plan import Plan
 from fen_dist.runs.tracking import picture, tracked
@@ -57,7 +58,9 @@ def save_model(plan: Plan, training: Training) -> None:
     windows = training.train
     first = windows.level.trajectories[windows.starts[0, 0]]
     model, scaling, schema = training.model, training.loader.scaling, windows.level.schema
-    saved = SavedModel(model, scaling, schema, first.mesh, first.static, windows.horizon)
+    parent = load_parent(plan.settings)
+    spans = [*(parent.trained_on if parent else []), *trained_spans(windows.level)]
+    saved = SavedModel(model, scaling, schema, first.mesh, first.static, windows.horizon, spans)
     saved.save(plan.folder / FILE_NAME)
 
 

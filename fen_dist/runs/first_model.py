@@ -14,6 +14,7 @@ from fen_dist.models.base import Model
 from fen_dist.models.fen.terms import GAIN
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import MODELS, ResolvedModelSettings
+from fen_dist.runs.bounds import bounds_by_rule
 from fen_dist.runs.data_rules import with_data_rules
 from fen_dist.scaling import Scaling
 from fen_dist.windows.splits import Windows
@@ -98,6 +99,8 @@ def new_model(settings: Settings, level: Level) -> tuple[Model, Scaling]:
     if parent:
         parent.check_fits(level.schema, "this data")
     scaling = parent.scaling if parent else _fitted_scaling(settings, level)
+    by_rule = {} if parent else bounds_by_rule(level)
+    scaling = scaling.with_bounds(by_rule | settings.data.bounds, level.schema.variables)
     torch.manual_seed(train.seed)
     model = build_model(scaling.shape, settings.model, settings.solver)
     if not parent:

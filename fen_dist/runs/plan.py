@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from data_prep.convert import pipeline
-from data_prep.io.errors import require
+from data_prep.io.errors import UserError, require
 from data_prep.records import SPLITS, Level
 from fen_dist.config.settings import ResolvedSettings, Settings
+from fen_dist.forecasting.trained_on import first_tested
 from fen_dist.models.baselines.discrete import STEP_TOLERANCE
 from fen_dist.models.registry import check_imports
 from fen_dist.runs.first_model import PARENT, load_parent, new_model, resolve_model
@@ -50,11 +51,13 @@ class Plan:
 def prepare_level(settings: Settings) -> Level:
     """Build the store and the level if they are missing, once all else is known to be in order."""
     check_imports(settings.model)
-    RunFolder(str(settings.run.dir)).require_ours()
+    data, folder = settings.data, RunFolder(str(settings.run.dir))
+    folder.require_ours()
     load_parent(settings)
-    return pipeline.prepare(
-        settings.data, settings.dask, min_frames=(settings.train.horizon or 1) + 1
-    )
+    resumes = data.source and folder.has_run() and folder.settings().data.source == data.source
+    if resumes and pipeline.lists_other_sources(data):
+        data = replace(data, source=None)  # The level's fingerprint shows that it is the run's.
+    return pipeline.prepare(data, settings.dask, min_frames=(settings.train.horizon or 1) + 1)
 
 
 def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int = 1) -> Plan:
@@ -131,7 +134,17 @@ def _check_against_data(settings: Settings, level: Level) -> None:
         f"but the variables are {', '.join(variables)}.",
     )
     require(any(weights.get(name, 1) for name in variables), "All train.feature_weights are zero.")
-    model, _ = new_model(settings, level)
+    model, scaling = new_model(settings, level)
+    for name, low in zip(variables, scaling.bounds[0], strict=True):
+        if low == 0 and name not in settings.data.bounds:
+            log.info("Forecasts of %s will not go below zero (data.bounds).", name)
+    if (parent := load_parent(settings)) and (span := first_tested(parent.trained_on, level)):
+        first, last = map(level.schema.format_time, (span.first, span.last))
+        raise UserError(
+            f"train.init_from={settings.train.init_from} was trained on {span.name} from {first} "
+            f"to {last}, which overlaps this run's test split: its scores would be too good. "
+            "Choose a data.split that tests on other frames."
+        )
     if model.needs_even_steps:
         steps = np.concatenate([np.diff(t.times) for t in level.trajectories])
         require(

@@ -35,7 +35,9 @@ def load_model(given: Given, url: str) -> SavedModel:
     spelling = {
         k: v for k, v in given.section("data").items() if keys()[f"data.{k}"].role == Role.SPELLING
     }
-    return replace(saved, schema=replace(saved.schema, reading=saved.schema.reading | spelling))
+    scaling = saved.scaling.with_bounds(given.settings.data.bounds, saved.schema.variables)
+    schema = replace(saved.schema, reading=saved.schema.reading | spelling)
+    return replace(saved, schema=schema, scaling=scaling)
 
 
 def data_of_run(given: Given, folder: RunFolder) -> DataSettings:

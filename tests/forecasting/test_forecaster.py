@@ -37,6 +37,14 @@ def test_the_store_and_raw_frames_give_the_same_forecast(trained, start):
     xr.testing.assert_identical(forecaster(level, start=start), forecaster(rearranged))
 
 
+def test_a_variable_may_be_called_node(tmp_path):
+    level, path = model_for(sea(name="node"), tmp_path)
+    forecaster = fen_dist.load(path)
+    forecaster.write(result := forecaster(level), tmp_path / "out.csv")
+    assert result.node.dims == ("time", "node_")
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + result.node.size
+
+
 def test_times_between_frames_lie_on_the_same_solution(trained):
     level, forecaster = trained
     result = forecaster(level, times=[3, "2020-01-21T06:00", 1, np.timedelta64(12, "h")])

@@ -3,7 +3,9 @@ import shutil
 import threading
 
 import pytest
+import xarray as xr
 
+from fen_dist import prepare
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import execute, set_up_training
@@ -161,3 +163,34 @@ def test_a_run_resumes_after_its_parent_is_gone(tiny, unbroken, tmp_path):
     shutil.rmtree(parent)
     assert main(broken) == 0
     assert weights(tmp_path / "b") == weights(tmp_path / "a")
+
+
+def test_a_run_trains_on_after_another_file_was_appended(tmp_path):
+    whole = xr.load_dataset(write_wave(tmp_path / "whole.nc", frames=36))
+    first, second, store = tmp_path / "a.nc", tmp_path / "b.nc", f"data.store={tmp_path}/s.zarr"
+    whole.isel(time=slice(32)).to_netcdf(first)
+    whole.isel(time=slice(32, None)).to_netcdf(second)
+    small = ["model.width=4", "train.horizon=2", "train.windows_per_epoch=2", "wandb.mode=disabled"]
+    run = f"run.dir={tmp_path}/run"
+    before = train([f"data.source={first}", store, run, *small, "train.epochs=1"])
+    assert prepare.main([f"data.source=[{first},{second}]", store]) == 0
+    after = train([run, "train.epochs=2"])
+    assert (after["epochs"], after["test"]["windows"]) == (2, before["test"]["windows"] + 4)
+    assert main([f"data.source={first}", store, f"run.dir={tmp_path}/new", *small]) == 2
+
+
+def test_no_run_tests_on_what_its_parent_or_grandparent_trained_on(tmp_path, capsys):
+    small = ["model.width=4", "train.horizon=2", "train.windows_per_epoch=2", "train.epochs=1"]
+
+    def arguments(name, speed, split, *more):
+        source = write_wave(tmp_path / f"{name}.nc", frames=40, speed=speed)
+        data = [f"data.source={source}", f"data.split={split}", f"run.dir={tmp_path}/{name}"]
+        return [*data, *small, "wandb.mode=disabled", *more]
+
+    late, early = [0.8, 0.1, 0.1], [0.5, 0.1, 0.4]
+    train(arguments("first", 0.3, late))
+    train(arguments("other", 0.5, early, f"train.init_from={tmp_path}/first"))
+    for parent in ("first", "other"):
+        again = arguments(f"after_{parent}", 0.3, early, "data.nodes=20")
+        assert main([*again, f"train.init_from={tmp_path}/{parent}"]) == 2
+        assert "from 2020-01-01 to 2020-02-01, which overlaps" in capsys.readouterr().err
