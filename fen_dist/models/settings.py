@@ -101,8 +101,8 @@ class ModelSettings:
     """Networks that digest the context frames once a window; each looks one cell further, and
     in `latent_fen` one patch."""
     hidden_fields: int | None = setting(None, gt=0, le=256, added=True)
-    """`latent_fen`: the fields that evolve beside the variables. Default: 8 to 15, so that all
-    together are a multiple of 8."""
+    """`latent_fen`: the fields that evolve beside the variables. Default: 8 for every 48 of
+    `model.width`, and as many more as make all fields a multiple of 8."""
     dropout: float | None = setting(None, ge=0, lt=1, automatic=True, added=True)
     """`latent_fen`: the share of first-layer units that each training window goes without."""
     smoothness: float | None = setting(None, ge=0, automatic=True, added=True)
