@@ -40,10 +40,9 @@ class SparseRows:
         weights = torch.cat([block.weights for block in blocks])
         return cls(torch.cat(columns), torch.cat(starts), weights, width)
 
-    def __matmul__(self, x: Tensor) -> Tensor:
-        return embedding_bag(
-            self.columns, x.detach(), self.starts, mode="sum", per_sample_weights=self.weights
-        )
+    @property
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.columns, self.starts, self.weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +78,10 @@ class Derivatives:
         """(node, field) in; (node, block * field) out, with the fields running fastest."""
         if not z.shape[1]:
             return z
-        result: Tensor = _Differentiate.apply(z.contiguous(), self)
-        return result
+        result: Tensor = _Differentiate.apply(
+            z.contiguous(), *self.matrix.tensors, *self.transpose.tensors
+        )
+        return result.view(len(z), -1)
 
 
 _READY: WeakKeyDictionary[Geometry, dict[float | None, Derivatives]] = WeakKeyDictionary()
@@ -105,14 +106,19 @@ def _on_one(mesh: Geometry, resolution: float | None) -> Derivatives:
     return ready[resolution]
 
 
+def _product(x: Tensor, columns: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    return embedding_bag(columns, x.detach(), starts, mode="sum", per_sample_weights=weights)
+
+
 class _Differentiate(torch.autograd.Function):
-    # The backward pass of `embedding_bag` would sort the columns in every call.
+    # The backward pass of `embedding_bag` would sort the columns in every call. The matrix and its
+    # transpose come as plain tensors, since torch.compile cannot trace a record of them here.
 
     @staticmethod
-    def forward(ctx: Any, z: Tensor, derivatives: Derivatives) -> Tensor:
-        ctx.transpose, ctx.fields = derivatives.transpose, z.shape[1]
-        return (derivatives.matrix @ z).view(len(z), -1)
+    def forward(ctx: Any, z: Tensor, *matrices: Tensor) -> Tensor:
+        ctx.save_for_backward(*matrices[3:])
+        return _product(z, *matrices[:3])
 
     @staticmethod
-    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.transpose @ gradient[0].reshape(-1, ctx.fields), None
+    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return _product(gradient[0].contiguous(), *ctx.saved_tensors), *[None] * 6

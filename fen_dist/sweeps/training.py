@@ -42,7 +42,8 @@ class _KeepBest(Callback):
     def on_start(self, progress: Progress) -> None:
         # A kill may have come between the best epoch's checkpoint and its model file.
         if 0 < progress.best_epoch == progress.epoch and not progress.sums.steps:
-            save_model(self.plan, self.training)
+            with self.training.stepper.average.applied():
+                save_model(self.plan, self.training)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         self.on_start(progress)

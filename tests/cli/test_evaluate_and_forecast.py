@@ -71,7 +71,7 @@ def test_runs_compare_in_one_table_with_their_spread_over_seeds(run):
     assert evaluate.main([f"evaluate.runs=[{runs}]"]) == 0
     with (run.parent / "comparison.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert [row["group"] for row in rows] == ["tfen", "tfen", "ct_mpnn", "gwn", "pa_dgn"]
+    assert [row["group"] for row in rows] == [*2 * ["latent_fen"], "ct_mpnn", "gwn", "pa_dgn"]
     seeds = [float(row["mae"]) for row in rows[:2]]
     spread = f"{np.mean(seeds):.4g} ± {np.std(seeds, ddof=1):.2g}"
     assert spread in (run.parent / "comparison.html").read_text()

@@ -118,7 +118,7 @@ def test_the_bare_command_as_a_job_leaves_output_that_outlives_it(ray_cluster, o
     status, output = submit(ray_cluster, options, [*short, f"train.seed={len(options)}"])
     assert status == 0, output
     assert "Training on 2 worker(s) of 1 CPU(s)" in output and "Epoch 1  loss" in output
-    folder = Path(re.search(r"(/\S+/fen_dist/runs/\S*tfen-\w+)", output)[1])
+    folder = Path(re.search(r"(/\S+/fen_dist/runs/\S*latent_fen-\w+)", output)[1])
     assert folder.is_relative_to(Path.home())
     assert json.loads((folder / "metrics.json").read_text())["test"]["mae"] > 0
     assert (folder / "model.safetensors").exists()

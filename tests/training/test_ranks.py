@@ -91,7 +91,8 @@ def run(ranks, plan):
 
 
 def test_a_run_resumes_on_another_number_of_workers(tiny, tmp_path):
-    arguments = [*tiny, "solver.method=rk4", "train.schedule=constant"]
+    # The dropout of `latent_fen` would differ, since it follows the share of the epochs done.
+    arguments = [*tiny, "solver.method=rk4", "train.schedule=constant", "model.name=tfen"]
     unbroken = run(Ranks(), planned([*arguments, f"run.dir={tmp_path}/unbroken"]))
     for epochs, size in [(1, 2), (2, 1), (3, 3)]:
         plan = planned([*arguments, f"run.dir={tmp_path}/moved", f"train.epochs={epochs}"], size)

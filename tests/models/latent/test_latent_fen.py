@@ -151,9 +151,10 @@ def test_the_rate_and_its_backward_pass_never_wait_for_the_device():
 
 
 @pytest.mark.slow
-def test_the_compiled_rate_gives_the_same_gradient():
+@pytest.mark.parametrize("side", [5, 6])  # A second size makes the compiler generalise.
+def test_the_compiled_rate_gives_the_same_gradient(side):
     expected, found = (
-        gradient(random_model({"method": "rk4", "compile": own}, name="latent_fen"), moving())
+        gradient(random_model({"method": "rk4", "compile": own}, name="latent_fen"), moving(side))
         for own in (False, True)
     )
     assert relative(found, expected) < 1e-4
