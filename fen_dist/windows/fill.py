@@ -1,6 +1,7 @@
 """Stand-ins for missing observations, from the same frame's neighbours and from the past."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 LOOKBACK = 4
@@ -64,14 +65,20 @@ def _with_own_past(
 
 
 def _pattern_correlation(values: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """(node, time, feature) in; (time, feature) out: between successive frames, up to each."""
+    """(node, time, feature) in; (time, feature) out: between successive frames.
 
-    def variance(x: np.ndarray) -> np.ndarray:
+    It looks back no further than `LOOKBACK`, so that a fill is the same for any model's context.
+    """
+
+    def variance(x: np.ndarray, frames: int) -> np.ndarray:
         count = np.count_nonzero(~np.isnan(x), axis=0)
         squares = np.nansum(np.square(x - np.nansum(x, axis=0) / count.clip(1)), axis=0)
-        return np.asarray(squares.cumsum(axis=0) / (count - 1).clip(0).cumsum(axis=0).clip(1))
+        sums = np.pad([squares, (count - 1).clip(0)], ((0, 0), (frames - 1, 0), (0, 0)))
+        squares, freedom = sliding_window_view(sums, frames, axis=1).sum(axis=-1)
+        return np.asarray(squares / freedom.clip(1))
 
-    return np.asarray(1 - variance(changes) / (2 * variance(values)).clip(1e-30)).clip(0)
+    change, pattern = variance(changes, LOOKBACK), variance(values, LOOKBACK + 1)
+    return np.asarray(1 - change / (2 * pattern).clip(1e-30)).clip(0)
 
 
 def interpolate(times: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:

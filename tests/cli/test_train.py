@@ -115,6 +115,7 @@ def test_node_statistics_are_not_learned_from_where_the_test_mesh_has_none(tmp_p
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_low_precision_trains_and_says_once_that_it_has_a_floor(precision, tiny, tmp_path, capsys):
     tight = ["solver.method=dopri5", "solver.rtol=1e-6", "solver.atol=1e-6", "train.epochs=2"]
+    tight.append("train.optimiser=adam")  # SOAP would amplify the differences in rounding.
     for name in ("fp32", precision):
         assert main([*tiny, *tight, f"run.dir={tmp_path}/{name}", f"train.precision={name}"]) == 0
     assert capsys.readouterr().out.count("cannot resolve tolerances") == 1
