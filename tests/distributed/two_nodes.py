@@ -121,7 +121,7 @@ def main(folder):
     arguments = (
         f"data.source={write_wave(folder / 'wave.nc', frames=150)} data.store=s3://bucket/a.zarr "
         "model.width=8 model.depth=1 train.horizon=3 train.epochs=4 train.batch_size=2 "
-        "train.optimiser=adam train.checkpoint_seconds=0.25 wandb.mode=disabled"
+        "model.name=tfen train.checkpoint_seconds=0.25 wandb.mode=disabled"
     )
     job = cluster.submit("local", f"{arguments} train.workers=2 run.dir={folder}/local/run")
     results["local"] = {"status": job.wait()}
