@@ -89,9 +89,16 @@ class Inputs:
             self.spacing, resolution
         ) if resolution else self.spacing
 
+    def largest(self, values: Tensor) -> Tensor:
+        """(row, node) in; (row, window) out: the largest value in each window."""
+        if len(set(self.sizes)) == 1:
+            return values.unflatten(1, (len(self.sizes), -1)).amax(dim=2)
+        return torch.stack([x.amax(dim=1) for x in values.split(list(self.sizes), dim=1)], dim=1)
+
     def to_device(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         """Move a host array to the batch's device, by default in the state's type."""
-        return torch.tensor(values, dtype=dtype or self.frames.dtype).to(self.frames.device)
+        tensor = torch.tensor(values, dtype=dtype or self.frames.dtype)
+        return tensor.to(self.frames.device, non_blocking=True)
 
 
 @dataclass(frozen=True, eq=False)

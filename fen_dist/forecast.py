@@ -44,7 +44,7 @@ def forecast(arguments: Sequence[str]) -> None:
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.forecasting.forecaster import Forecaster
     from fen_dist.runs.trained import data_of_run, level_for, load_model
-    from fen_dist.solver.integrate import SolverFailure
+    from fen_dist.solver.runge_kutta import SolverFailure
 
     forecaster = Forecaster(load_model(given, wanted.model or str(folder and folder.url)))
     data: Any = [*sources, *filter(None, [settings.data.station_table])]

@@ -13,7 +13,8 @@ from fen_dist.evaluation.errors import ErrorSums
 from fen_dist.evaluation.references import Persistence
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.replay import replaying
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 from fen_dist.windows.splits import Windows
@@ -95,7 +96,8 @@ def _forecast_all(
 def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
     """Return the forecast, or None if any of its windows diverged."""
     try:
-        forecast = forecaster(inputs)
+        with replaying(inputs.state.device):
+            forecast = forecaster(inputs)
     except SolverFailure:
         return None
     usual = (inputs.node_mean.abs() + 3 * inputs.node_std).clamp(min=3)
@@ -104,8 +106,5 @@ def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
         usual[None],
         *([] if inputs.prescribed is None else [inputs.prescribed]),
     ]
-    reaches = (x.abs().amax(dim=0) for x in (torch.cat(given), forecast.values))
-    for data, own in zip(*(x.split(list(inputs.sizes), -1) for x in reaches), strict=True):
-        if not (own.amax(dim=1) <= GROWTH * data.amax(dim=1)).all():
-            return None
-    return forecast
+    data, own = (inputs.largest(x.abs().amax(dim=0)) for x in (torch.cat(given), forecast.values))
+    return forecast if (own <= GROWTH * data).all() else None

@@ -24,7 +24,7 @@ from fen_dist.forecasting.places import at_places
 from fen_dist.forecasting.settings import check_span
 from fen_dist.forecasting.start import ForecastStart, choose_trajectory
 from fen_dist.models.base import Model
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.runge_kutta import SolverFailure
 
 log = logging.getLogger(__name__)
 

@@ -49,6 +49,11 @@ class History:
 
     def _mix(self, frames: Tensor, weights: np.ndarray) -> Tensor:
         """Combine each window's frames with its own `weights` (window, row, context)."""
+        if len(set(self.inputs.sizes)) == 1:
+            stacked = frames.unflatten(2, (len(weights), -1))
+            return torch.einsum("wrc,cfwn->rfwn", self.inputs.to_device(weights), stacked).flatten(
+                2
+            )
         windows = frames.split(list(self.inputs.sizes), dim=-1)
         pairs = zip(self.inputs.to_device(weights), windows, strict=True)
         return torch.cat([torch.tensordot(own, x, dims=1) for own, x in pairs], dim=-1)

@@ -222,3 +222,8 @@ class ResolvedModelSettings(ModelSettings):
     width: int
     depth: int
     context: int
+
+    @property
+    def periods(self) -> list[float]:
+        """Those whose phase the model sees."""
+        return [*(self.cycles or ()), *([float(self.period)] if self.period else [])]

@@ -1,1 +1,1 @@
-"""Integration with torchdiffeq: error control, step budget, gradient modes and precision."""
+"""Integration: error control, step budget, gradient modes and precision."""

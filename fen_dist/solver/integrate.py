@@ -12,14 +12,12 @@ from torch import Tensor
 from torchdiffeq import odeint, odeint_adjoint
 
 from fen_dist.batch import Forecast, Inputs
+from fen_dist.solver import replay, runge_kutta
 from fen_dist.solver.precision import autocast, current_precision
 from fen_dist.solver.rate import Rate, total
 from fen_dist.solver.recompute import evaluate, evaluate_compiled, recomputed
+from fen_dist.solver.runge_kutta import TABLEAUS, SolverFailure, StepControl
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR, SolverSettings
-
-
-class SolverFailure(Exception):
-    """A forecast diverged, or ran out of its budget of evaluations."""
 
 
 def for_evaluation(settings: SolverSettings) -> SolverSettings:
@@ -41,43 +39,72 @@ def integrate(
     times = np.union1d(0.0, grid)
     position = position.reshape(inputs.lead_times.shape) + len(times) - len(grid)
 
-    floor = TOLERANCE_FLOOR[current_precision(u0.device)]
-    t = inputs.to_device(times, torch.float64)
-    budget = round(settings.max_evaluations * max(1.0, times[-1] / 10))
+    function = _Counted(rate, settings, round(settings.max_evaluations * max(1.0, times[-1] / 10)))
+    control = _step_control(inputs, settings, len(u0))
+    adjoint = settings.gradient == "adjoint" and torch.is_grad_enabled()
+    with autocast(u0.device, "fp32"):
+        if settings.method in TABLEAUS and not adjoint:
+            tableau = TABLEAUS[settings.method]
+            solution, rejected = runge_kutta.solve(function, u0, times, tableau, control)
+        else:
+            differentiated = tuple(parameters) if adjoint else None
+            solution = _by_torchdiffeq(function, u0, times, settings, control, differentiated)
+            rejected = function.rejected_steps
+
+    if (position == position[0]).all():
+        values = solution[inputs.to_device(position[0], torch.int64)]
+    else:
+        rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
+        values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1))
+    if rate.start is None:
+        return Forecast(values, function.evaluations, rejected)
+    values, hidden = values.split([len(inputs.state), len(u0) - len(inputs.state)], dim=1)
+    hidden = torch.cat([u0[None, len(inputs.state) :], hidden])
+    return Forecast(values, function.evaluations, rejected, hidden)
+
+
+def _step_control(inputs: Inputs, settings: SolverSettings, rows: int) -> StepControl:
+    floor = TOLERANCE_FLOOR[current_precision(inputs.state.device)]
+    rtol, atol = max(settings.rtol, floor), max(settings.atol, floor)
+    # The usual guess costs an evaluation, and is 1e-6 for a new model, whose rate is 0.
+    first_step = min(1.0, (max(rtol, atol) / 1e-4) ** 0.2)
+    # A longer step could pass over a frame of the forcing.
+    forced = inputs.forcing.shape[1] or inputs.prescribed is not None
+    return StepControl(
+        rtol, atol, _worst_window(inputs, rows), first_step, 1 if forced else math.inf
+    )
+
+
+def _by_torchdiffeq(
+    function: "_Counted",
+    u0: Tensor,
+    times: np.ndarray,
+    settings: SolverSettings,
+    control: StepControl,
+    adjoint_parameters: tuple[Tensor, ...] | None,
+) -> Tensor:
+    t = torch.tensor(times, dtype=torch.float64, device=u0.device)
     arguments: dict[str, Any] = {
         "method": settings.method,
-        "rtol": max(settings.rtol, floor),
-        "atol": max(settings.atol, floor),
+        "rtol": control.rtol,
+        "atol": control.atol,
     }
-    function: _Counted
     options: dict[str, Any]
     if settings.method in ADAPTIVE:
-        function = _Adaptive(rate, settings, budget)
-        # torchdiffeq's own guess costs an evaluation, and is 1e-6 for a new model, whose rate is 0.
-        options = {"first_step": min(1.0, (max(settings.rtol, settings.atol, floor) / 1e-4) ** 0.2)}
-        if inputs.forcing.shape[1] or inputs.prescribed is not None:
-            options["max_step"] = 1.0  # A longer step could pass over a frame of the forcing.
-        arguments["options"] = {**options, "norm": _worst_window(inputs, len(u0)), "step_t": t[-1:]}
+        options = {"first_step": control.first_step, "max_step": control.max_step}
+        arguments["options"] = {**options, "norm": control.norm, "step_t": t[-1:]}
     else:
-        function = _Counted(rate, settings, budget)
         on_grid = np.allclose(times / settings.step_size, np.round(times / settings.step_size))
         options = {"step_size": settings.step_size, "interp": "linear" if on_grid else "cubic"}
         arguments["options"] = options
-
-    with autocast(u0.device, "fp32"):
-        if settings.gradient == "adjoint" and torch.is_grad_enabled():
-            function.budget *= 1 + len(times)  # The backward solve restarts at every output.
-            arguments |= {"adjoint_options": options, "adjoint_params": tuple(parameters)}
-            solution = odeint_adjoint(function, u0, t, **arguments)
-        else:
-            solution = odeint(function, u0, t, **arguments)
-
-    rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
-    values, hidden = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1)), None
-    if rate.start is not None:
-        features = len(inputs.state)
-        values, hidden = values[:, :features], torch.cat([u0[None], values])[:, features:]
-    return Forecast(values, function.evaluations, function.rejected_steps, hidden)
+    solver = odeint
+    if adjoint_parameters is not None:
+        function.budget *= 1 + len(times)  # The backward solve restarts at every output.
+        solver = partial(odeint_adjoint, adjoint_options=options, adjoint_params=adjoint_parameters)
+    solution: Tensor = solver(
+        _WithCallbacks(function) if settings.method in ADAPTIVE else function, u0, t, **arguments
+    )
+    return solution
 
 
 def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
@@ -85,6 +112,8 @@ def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
     entries = inputs.to_device(np.array(inputs.sizes) * rows)
 
     def norm(error: Tensor) -> Tensor:
+        if len(entries) == 1:
+            return error.detach().square().mean().sqrt()
         squares = error.detach().square().sum(dim=0)
         by_window = torch.zeros_like(entries).scatter_add_(0, inputs.window, squares)
         return (by_window / entries).max().sqrt()
@@ -94,7 +123,7 @@ def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
 
 def _evaluations_to_keep(rate: Rate, settings: SolverSettings) -> float:
     """How many evaluations keep their activations; later ones are redone in the backward pass."""
-    if settings.compile or settings.gradient == "recompute":
+    if settings.gradient == "recompute":
         return 0
     if settings.gradient == "direct":
         return math.inf
@@ -106,26 +135,39 @@ def _evaluations_to_keep(rate: Rate, settings: SolverSettings) -> float:
 
 
 class _Counted:
-    """du/dt within a budget. torchdiffeq's own step cap starts afresh at every output time."""
+    """du/dt within a budget, with each part's gradient found in the way that the settings ask."""
 
     def __init__(self, rate: Rate, settings: SolverSettings, budget: int) -> None:
         self.rate, self.budget = rate, budget
         self.evaluations = self.rejected_steps = 0
         self.run = evaluate_compiled if settings.compile else evaluate
         self.kept = _evaluations_to_keep(rate, settings)
+        recomputes = settings.gradient in ("auto", "recompute") or not torch.is_grad_enabled()
+        self.may_replay = recomputes and not settings.compile and len(rate.parts) == 1
+        self.replay: replay.Replay | None = None
 
     def __call__(self, t: Tensor, u: Tensor) -> Tensor:
         self.evaluations += 1
         if self.evaluations > self.budget:
             raise SolverFailure(f"The solver needed more than {self.budget:,} evaluations")
-        t, run = t.detach(), self.run
+        t, run, parts = t.detach(), self.run, self.rate.parts
+        if self.evaluations == 1 and self.may_replay and replay.pays(parts[0], u.device):
+            self.replay = replay.Replay(parts[0], u)
+        if self.replay:
+            return self.rate.finish(t, u, self.replay(t, u))
         if torch.is_grad_enabled() and self.evaluations > self.kept:
             run = partial(recomputed, run)
-        return self.rate.finish(t, u, total(run(part, t, u) for part in self.rate.parts))
+        return self.rate.finish(t, u, total(run(part, t, u) for part in parts))
 
 
-class _Adaptive(_Counted):
+class _WithCallbacks:
     """Adds torchdiffeq's step callbacks, which come just before its bare assertions."""
+
+    def __init__(self, function: _Counted) -> None:
+        self.function = function
+
+    def __call__(self, t: Tensor, u: Tensor) -> Tensor:
+        return self.function(t, u)
 
     def callback_step(self, t: Tensor, u: Tensor | tuple[Tensor, ...], dt: Tensor) -> None:
         state = u if isinstance(u, Tensor) else torch.cat([x.flatten() for x in u])
@@ -135,4 +177,4 @@ class _Adaptive(_Counted):
     callback_step_adjoint = callback_step
 
     def callback_reject_step(self, t: Tensor, u: Tensor, dt: Tensor) -> None:
-        self.rejected_steps += 1
+        self.function.rejected_steps += 1

@@ -18,6 +18,8 @@ class RatePart:
     """Every other tensor that `rate` reads and that needs a gradient. None derives from another."""
     activation_bytes: int = 0
     """About how much autograd keeps for one call."""
+    replayable: bool = False
+    """Whether `rate` launches the same kernels in every call, and never waits for the device."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,14 +17,12 @@ def evaluate(part: RatePart, t: Tensor, u: Tensor) -> Tensor:
 
 
 def evaluate_compiled(part: RatePart, t: Tensor, u: Tensor) -> Tensor:
-    torch.compiler.cudagraph_mark_step_begin()
-    # A CUDA graph's next replay overwrites its outputs.
-    return _compiled()(part, t.clone(), u.contiguous()).clone()
+    return _compiled()(part, t, u.contiguous())
 
 
 @cache
 def _compiled() -> Evaluate:
-    return torch.compile(evaluate, mode="reduce-overhead")
+    return torch.compile(evaluate)
 
 
 def recomputed(run: Evaluate, part: RatePart, t: Tensor, u: Tensor) -> Tensor:
@@ -35,8 +33,7 @@ def recomputed(run: Evaluate, part: RatePart, t: Tensor, u: Tensor) -> Tensor:
 
 
 class _Recomputed(torch.autograd.Function):
-    # Unlike torch.utils.checkpoint, this builds no graph in the forward pass, and finishes each
-    # part's backward pass before the next forward pass starts, as a CUDA graph's buffers need.
+    # Unlike torch.utils.checkpoint, this builds no graph in the forward pass.
 
     @staticmethod
     def forward(
@@ -53,6 +50,4 @@ class _Recomputed(torch.autograd.Function):
         with torch.enable_grad():
             rate = ctx.run(ctx.part, t, u)
         grads = torch.autograd.grad(rate, [u, *ctx.weights], grad_rate, allow_unused=True)
-        if ctx.run is evaluate_compiled:
-            return None, None, None, *(None if g is None else g.clone() for g in grads)
         return None, None, None, *grads

@@ -12,8 +12,9 @@ from torch.nn.utils import parameters_to_vector
 from fen_dist.batch import Targets
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
-from fen_dist.solver.integrate import SolverFailure
 from fen_dist.solver.precision import autocast
+from fen_dist.solver.replay import replaying
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.training.averaging import WeightAverage
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.training.soap import REFRESH_STEPS, Soap
@@ -76,10 +77,11 @@ class Stepper:
         self.model.train()
         cells = np.array([len(example.mesh.original.cells) for example in examples])
         solves = micro_batches(cells, self.settings.micro_batch_cells)
-        sums, failure = self._accumulate(examples, solves, entries, progress)
-        if failure and len(solves) < len(examples):
-            alone = [[window] for window in range(len(examples))]
-            sums, failure = self._accumulate(examples, alone, entries, progress)
+        with replaying(self.ranks.device):
+            sums, failure = self._accumulate(examples, solves, entries, progress)
+            if failure and len(solves) < len(examples):
+                alone = [[window] for window in range(len(examples))]
+                sums, failure = self._accumulate(examples, alone, entries, progress)
 
         grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
         extras = torch.tensor([bool(failure), *signals()], dtype=sums.dtype).to(sums.device)

@@ -164,9 +164,10 @@ class Loader:
         return {k: x.pin_memory() for k, x in tensors.items()} if self.pin_memory else tensors
 
     def _join(self, windows: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:
-        return {
-            name: torch.cat(
-                [x[name].to(self.device, non_blocking=self.pin_memory) for x in windows], -1
-            )
-            for name in windows[0]
-        }
+        def joined(parts: list[Tensor]) -> Tensor:
+            if len(parts) > 1 and not self.pin_memory:  # One copy to the device, in place of many.
+                parts = [torch.cat(parts, -1)]
+            moved = [part.to(self.device, non_blocking=True) for part in parts]
+            return torch.cat(moved, -1) if len(moved) > 1 else moved[0]
+
+        return {name: joined([x[name] for x in windows]) for name in windows[0]}

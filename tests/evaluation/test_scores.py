@@ -11,7 +11,7 @@ from fen_dist.evaluation.references import DampedPersistence, Persistence
 from fen_dist.evaluation.scoring import score
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 from tests.trained import sea

@@ -6,7 +6,7 @@ import xarray as xr
 
 import fen_dist
 from data_prep.io.errors import UserError
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.runge_kutta import SolverFailure
 from tests.data_prep.samples import build, only, saved
 from tests.trained import model_for, sea
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from fen_dist.solver.integrate import SolverFailure, integrate
+from fen_dist.solver.integrate import integrate
 from fen_dist.solver.precision import autocast
 from fen_dist.solver.rate import Rate, RatePart
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.arrays import inputs_from_arrays
 from tests.meshes import gradient, random_model, relative, square, waves

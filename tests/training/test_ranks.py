@@ -10,7 +10,7 @@ import torch
 from fen_dist.evaluation.scoring import score
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import execute, set_up_training
-from fen_dist.solver.integrate import SolverFailure
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingFailed
 from fen_dist.windows.order import share_out

@@ -69,4 +69,4 @@ class CTMPNN(ContinuousModel):
             return nn.functional.pad(rates, (block.start, u.shape[1] - block.stop))
 
         activations = message.activation_bytes + update.activation_bytes
-        return RatePart(rate, [*message.weights, *update.weights], activations)
+        return RatePart(rate, [*message.weights, *update.weights], activations, self.settings.tuned)

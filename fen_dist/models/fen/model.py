@@ -150,4 +150,5 @@ class BoundTerms:
             [*weights, self.recalled, *self.model.own_terms.parameters()],
             sum(network.activation_bytes for network in self.networks.values())
             + 2 * rows * len(self.window),
+            replayable=self.model.settings.tuned and not self.model.own_terms,
         )

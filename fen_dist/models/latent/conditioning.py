@@ -19,10 +19,6 @@ class Conditioning:
         lags = [*LAGS, *([cycle / 2, cycle] if (cycle := settings.cycle_steps) else [])]
         self.lags = np.array([lag for lag in lags if lag < settings.context], np.float64)
         self.means = settings.node_statistics and not settings.drift
-        self.periods = [
-            *(settings.cycles or ()),
-            *([float(settings.period)] if settings.period else []),
-        ]
 
         self.n_past = shape.features * (len(self.lags) + 2) + shape.forcing
         self.n_timeless = shape.static + (shape.features if self.means else 0)

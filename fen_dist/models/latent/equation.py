@@ -62,7 +62,7 @@ class Equation:
         self.dtype = inputs.state.dtype if precision == "fp32" else DTYPES[precision]
         self.derivatives = Derivatives.on(inputs.meshes, s.resolution)
         history = History(inputs)
-        self.phases = [Phase(inputs, period) for period in known.periods]
+        self.phases = [Phase(inputs, period) for period in s.periods]
         self.forcing = TimeInterpolant(inputs, inputs.forcing) if model.shape.forcing else None
         self.cycle = history.last_cycle(s.cycle_steps) if s.cycle_steps else None
         self.kept: list[Tensor | None] = [None] * (len(model.encoder) + 1)
@@ -105,7 +105,12 @@ class Equation:
         columns = (
             model.network.first.in_features + (2 * s.depth + 1) * s.width + 12 * len(self.start)
         )
-        part = RatePart(self._unbounded, weights, 4 * columns * self.inputs.mesh.n_nodes)
+        part = RatePart(
+            self._unbounded,
+            weights,
+            4 * columns * self.inputs.mesh.n_nodes,
+            replayable=s.tuned and not model.own_terms,
+        )
         return Rate([part], self._bounded, self.start)
 
     def term_rates(self, t: Tensor, u: Tensor) -> dict[str, Tensor]:

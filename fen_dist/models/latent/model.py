@@ -32,7 +32,7 @@ class LatentFEN(PDEModel):
         self.scales = Scales(features, drift=bool(s.drift))
         # The sparse product is fastest for a multiple of eight fields.
         self.n_hidden = hidden = s.hidden_fields or 8 * max(1, s.width // 48) + -features % 8
-        fields, phases = features + hidden, 2 * len(known.periods)
+        fields, phases = features + hidden, 2 * len(s.periods)
 
         # Each stage adds to the hidden fields; all but the first read them too.
         reads = known.n_past + known.n_timeless

@@ -44,8 +44,7 @@ class Scales(nn.Module):
         if inputs.prescribed is not None:
             course = (inputs.prescribed - level) / self.unit * inputs.fixed
             given = torch.cat([given, course])
-        windows = given.split(list(inputs.sizes), dim=-1)
-        least = torch.stack([x.amin(dim=(0, 2)) for x in windows], dim=1).clamp(max=low)
-        most = torch.stack([x.amax(dim=(0, 2)) for x in windows], dim=1).clamp(min=high)
+        least = (-inputs.largest(-given.amin(dim=0))).clamp(max=low)
+        most = inputs.largest(given.amax(dim=0)).clamp(min=high)
         floor, ceiling = (self.unit * x[:, inputs.window] for x in (least - MARGIN, most + MARGIN))
         return level + floor, level + ceiling

@@ -1,0 +1,68 @@
+"""Whole trainings on a GPU, beside the same on the CPU."""
+
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import torch
+
+from benchmarks.throughput import Case, training
+from fen_dist.evaluation.metrics import experiment, final_metrics
+from fen_dist.models.settings import MODELS
+from fen_dist.solver.replay import Replay
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+SMALL = Case(nodes=100, batch=2, steps=4, device="cuda")
+
+
+def losses(case, folder, epochs=2):
+    return [record["train_loss"] for record in training(case, folder, epochs).run().history]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_gpu_trains_as_the_cpu_does(model, tmp_path):
+    case = replace(SMALL, model=model)
+    expected = losses(replace(case, device="cpu"), tmp_path / "cpu")
+    # GWN's dropout and PA-DGN's teacher forcing draw on each device's own generator.
+    tolerance = 0.1 if model in ("gwn", "pa_dgn") else 2e-3
+    assert losses(case, tmp_path / "gpu") == pytest.approx(expected, rel=tolerance)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_trains_as_fp32_does(model, precision, tmp_path):
+    case = replace(SMALL, model=model, pin_memory=1)
+    found = losses(replace(case, precision=precision), tmp_path / "mixed")
+    assert found == pytest.approx(losses(case, tmp_path / "exact"), rel=0.05)
+
+
+@pytest.mark.parametrize("model", ["latent_fen", "tfen", "flux_fen", "ct_mpnn"])
+def test_replayed_graphs_train_as_single_kernels_do(model, tmp_path):
+    case = replace(SMALL, model=model)
+    with mock.patch.object(Replay, "run", autospec=True, side_effect=Replay.run) as replayed:
+        expected = losses(replace(case, gradient="direct"), tmp_path / "kernels")
+        in_validation = replayed.call_count
+        assert losses(case, tmp_path / "graphs") == pytest.approx(expected, rel=2e-3)
+    assert replayed.call_count > 3 * in_validation > 0
+
+
+@pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")])
+def test_a_run_resumes_on_either_device(devices, tmp_path):
+    def resumed(folder, first, second):
+        losses(replace(SMALL, device=first), folder, epochs=1)
+        return losses(replace(SMALL, device=second), folder)
+
+    expected = resumed(tmp_path / "cpu", "cpu", "cpu")
+    assert resumed(tmp_path / "other", *devices) == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_gpu_scores_as_the_cpu_does(model, tmp_path):
+    def scores(device):
+        run = training(replace(SMALL, model=model, device=device), tmp_path)
+        run.run()  # The second call only reads the first's checkpoint.
+        final = final_metrics(run.model, run.val.level, run.val.horizon, run.loader, run.ranks)
+        found = experiment(run.model, run.loader, run.val) | {"test_mae": final["test"]["mae"]}
+        return {key: x for key, x in found.items() if key.endswith("mae")}
+
+    assert scores("cuda") == pytest.approx(scores("cpu"), rel=1e-3, abs=1e-4)
