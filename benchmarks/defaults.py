@@ -9,7 +9,6 @@ all sets writes the tables.
 
 import argparse
 import json
-import math
 import statistics
 import time
 from dataclasses import replace
@@ -27,18 +26,23 @@ from data_prep.convert import pipeline
 from data_prep.settings import DataSettings
 from fen_dist.cli.launch import launch
 from fen_dist.cli.locations import located_settings
-from fen_dist.evaluation.metrics import experiment
-from fen_dist.evaluation.references import LastCycle, Persistence
+from fen_dist.evaluation.references import Persistence
 from fen_dist.evaluation.scoring import score
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.ranks import Ranks
-from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
 SETS = ["agulhas", "muroto", "molene", "pm10", "demo", "storm", "hadcm3", "heat", "sandiego"]
 SEEDS = range(3)
 SHORT = ["train.max_time=20", "train.val_windows=12"]
 ONE_THREAD = ["train.worker_cpus=1", "train.device=cpu", "wandb.mode=disabled"]
+REFERENCES = [
+    "damped_persistence",
+    "climatology",
+    "last_cycle",
+    "last_cycle_change",
+    "least_squares",
+]
 FAR_STEPS = 1000
 # The wave vector, in radians a node, and the radians a frame.
 WAVES = [((0.3, 0.0), 0.15), ((0.2, 0.2), 0.3), ((-0.1, 0.4), 0.4), ((-0.5, -0.2), 0.25)]
@@ -70,10 +74,10 @@ def level_of(options, name, *nodes):
     return pipeline.prepare(located_settings([*data_of(options, name), *nodes]).data)
 
 
-def relative(saved, windows, forecaster=None, loader=None):
+def relative(saved, windows):
     """Return the MAE over persistence's. A window that diverges is an error of the benchmark."""
-    forecasters = {"own": forecaster or saved.model, "persistence": Persistence(saved.scaling)}
-    own, reference = score(forecasters, windows, loader or saved.loader(), Ranks()).values()
+    forecasters = {"own": saved.model, "persistence": Persistence(saved.scaling)}
+    own, reference = score(forecasters, windows, saved.loader(), Ranks()).values()
     assert not own.diverged
     return own.errors.mae / reference.errors.mae
 
@@ -84,12 +88,12 @@ def evaluations(run):
     return epochs[0]["nfe"], epochs[-1]["nfe"]
 
 
-def default_run(options, name, seed):
+def default_run(options, name, seed, *changes):
     """Train as a user does, but on one thread; return the run's folder and its figures."""
-    run = options.runs / f"{name}-{seed}"
+    run = options.runs / "-".join([name, str(seed), *changes])
 
     def measure():
-        given = [*data_of(options, name), f"run.dir={run}", f"train.seed={seed}"]
+        given = [*data_of(options, name), *changes, f"run.dir={run}", f"train.seed={seed}"]
         began = time.perf_counter()
         settings = located_settings([*given, *ONE_THREAD])
         test = launch(settings)["test"]
@@ -102,17 +106,12 @@ def default_run(options, name, seed):
 
 def references(options, name, run):
     """Return the references' test MAE, and how much a tolerance of 1e-6 changes the model's."""
-    saved = SavedModel.load(str(run))
+    scores, saved = (
+        json.loads((run / "metrics.json").read_text())["test"],
+        SavedModel.load(str(run)),
+    )
+    found = {key: x["mae"] / scores["persistence_mae"] for key, x in scores["references"].items()}
     windows = Windows.of_split(level_of(options, name), "test", saved.horizon)
-    scores = experiment(saved.model, saved.loader(), windows)
-    found = {
-        key: scores[f"{key}_mae"] / scores["persistence_mae"]
-        for key in ("damped_persistence", "least_squares")
-    }
-    if cycles := saved.model.settings.cycles:
-        steps = min(cycles) / saved.scaling.time_step
-        loader = Loader(saved.scaling, math.ceil(steps) + 1)
-        found["cycle"] = relative(saved, windows, LastCycle(steps), loader)
     saved.model.solver = replace(saved.model.solver, eval_tolerance=1e-6)
     exact = relative(saved, windows) * scores["persistence_mae"]
     return found | {"windows": len(windows), "tolerance": abs(scores["mae"] / exact - 1)}
@@ -140,7 +139,7 @@ def scores(options):
     for name in options.sets:
         runs, figures = zip(*(default_run(options, name, seed) for seed in SEEDS), strict=True)
         known = kept(runs[0] / "references.json", references, options, name, runs[0])
-        simple = (known.get(key) for key in ("damped_persistence", "least_squares", "cycle"))
+        simple = (known.get(key) for key in REFERENCES)
         first, last = np.mean([evaluations(run) for run in runs], axis=0)
         rows.append(
             [
@@ -168,7 +167,7 @@ def scores(options):
                 f"On the demo the learned velocity has a mean cosine of {cosine:.3f} with the true "
                 f"flow, and a median of {speed:.2f} times its speed."
             )
-    header = ["", "Test windows", "Damped persistence", "Least squares", "Last cycle"]
+    header = ["", "Test windows", *(key.replace("_", " ").capitalize() for key in REFERENCES)]
     return [
         table([*header, "`latent_fen`", "Evaluations, first and last epoch", "Seconds"], rows),
         *paragraphs,
@@ -245,23 +244,21 @@ def ablation(options):
     return [table(["", *(f"`{name}`" for name in names)], rows)]
 
 
-PARTS = {part.__name__: part for part in (scores, far, ablation)}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+def main(description, parts, sets):
+    parts = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--stores", required=True)
     parser.add_argument("--runs", type=Path, default="runs/defaults")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name in options.parts:
-        paragraphs = PARTS[name](options)
+        paragraphs = parts[name](options)
         print(*paragraphs, sep="\n\n", flush=True)
-        if options.sets == SETS:
+        if options.sets == sets:
             rewrite("results.md", name, paragraphs)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [scores, far, ablation], SETS)

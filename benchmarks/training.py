@@ -8,7 +8,7 @@ import torch
 from fen_dist.cli.locations import located_settings
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.ranks import Ranks
-from fen_dist.runs.execute import save_model, set_up_training
+from fen_dist.runs.execute import set_up_training, trained_model
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.plan import make_plan, prepare_level
 
@@ -24,7 +24,7 @@ def trained(store, run, settings):
         plan.record()
         training = set_up_training(plan, Ranks())
         training.run()
-        save_model(plan, training)
+        trained_model(plan, training).save(plan.folder / FILE_NAME)
     return SavedModel.load(str(run))
 
 

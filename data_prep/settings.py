@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from data_prep.io.errors import UserError, listing, require
 from data_prep.io.file_kinds import READERS
-from data_prep.io.roles import Role, setting, upgrade_section
+from data_prep.io.roles import SAME_SCORING, Role, setting, upgrade_section
 
 Box = list[float] | list[list[float]] | dict[str, list[float]]
 Marks = list[int | float | str]
@@ -41,6 +41,10 @@ class DataSettings:
     """How nodes are chosen when `data.nodes` is fewer than all."""
     seed: int = setting(0, Role.MESH)
     """Seed of the sampler."""
+    hold_out: float | list[int | str] | None = setting(
+        None, Role.MESH, added=True, unsearchable=SAME_SCORING
+    )
+    """Stations that the mesh leaves out, and that are scored apart: their names, or a share."""
     split: list[int | float | str | list[int | str]] = setting([0.7, 0.15, 0.15], Role.SPLITTING)
     """Three shares: of time for one or two trajectories, of whole trajectories for more. Or the
     two dates where validation and test begin. Or three lists of trajectories."""
@@ -100,6 +104,9 @@ class DataSettings:
     """Tables: the decimal mark. Needed only where that is ambiguous."""
     encoding: str = setting("utf-8-sig", Role.SPELLING)
     """Tables: the text encoding."""
+    revise: bool = setting(False, Role.MACHINE, added=True)
+    """Lets `prepare` replace or remove stored values that the files have since corrected. Late
+    values, which fill gaps, are always taken in."""
     cache: str | None = setting(None, Role.LOCATION)
     """Folder for downloads and unpacked archives; Dask workers must see it. Default: the user's
     cache folder for downloads, a temporary one for archives."""
@@ -114,6 +121,10 @@ class DataSettings:
         require(
             self.reader in ("auto", *READERS),
             f"data.reader={self.reader} must be auto or one of {', '.join(READERS)}.",
+        )
+        require(
+            not isinstance(self.hold_out, int | float) or 0 <= self.hold_out < 1,
+            f"data.hold_out={self.hold_out} must be a share below 1, or a list of stations' names.",
         )
         require(self.seed >= 0, f"data.seed={self.seed} must not be negative.")
         require(self.frame_stride >= 1, f"data.frame_stride={self.frame_stride} must be 1 or more.")

@@ -56,6 +56,8 @@ class Inputs:
     """(known time, forcing field, node)"""
     prescribed: Tensor | None
     """(known time, feature, node): the course of the fixed values, and zero at free nodes."""
+    moments: np.ndarray
+    """(window, 2, feature + forcing field): the mean and the spread that standardise each."""
     start: np.ndarray
     """(window,) float64: the start frame's time, in the data's time unit."""
     time_step: float
@@ -94,6 +96,12 @@ class Inputs:
         if len(set(self.sizes)) == 1:
             return values.unflatten(1, (len(self.sizes), -1)).amax(dim=2)
         return torch.stack([x.amax(dim=1) for x in values.split(list(self.sizes), dim=1)], dim=1)
+
+    def by_window(self, values: Tensor) -> list[np.ndarray]:
+        """(step, feature, node) in; each window's (step, node, feature) on the host out."""
+        return np.split(
+            values.mT.contiguous().cpu().numpy(), np.cumsum(self.sizes[:-1], dtype=int), axis=1
+        )
 
     def to_device(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         """Move a host array to the batch's device, by default in the state's type."""

@@ -24,7 +24,7 @@ def evaluate(arguments: Sequence[str]) -> None:
 
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.reporting.scores import experiment_tables
-    from fen_dist.reporting.tables import print_table
+    from fen_dist.reporting.tables import print_table, print_verdict
     from fen_dist.runs.comparing import compare_runs, find_runs
     from fen_dist.runs.evaluating import evaluate_run
     from fen_dist.runs.report import page_url
@@ -35,8 +35,9 @@ def evaluate(arguments: Sequence[str]) -> None:
         tables, page = compare_runs(given, runs, folder), folder / "comparison.html"
     else:
         folder = run_folder(arguments)
-        tables = list(experiment_tables(evaluate_run(given, folder)).values())
-        page = page_url(folder)
+        evaluation = evaluate_run(given, folder)
+        tables, page = list(experiment_tables(evaluation).values()), page_url(folder)
+        print_verdict(evaluation["forecast"])
     for table in tables:
         print_table(table.title, table.header, table.rows)
     print(f"{tables[-1].note}\nThe report is {page}")

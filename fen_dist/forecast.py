@@ -6,6 +6,7 @@ It starts from the run's store, or from raw files. With no arguments it takes th
 Examples:
   python -m fen_dist.forecast run.dir=runs/currents forecast.steps=20 forecast.output=out.nc
   python -m fen_dist.forecast forecast.model=model.safetensors forecast.source=newest/
+  python -m fen_dist.forecast run.dir=runs/air forecast.starts=test forecast.above.pm10=[50]
   python -m fen_dist.forecast run.dir=runs/currents forecast.start=2002-11-02 \\
       forecast.times=[0.5,1,2002-11-09] forecast.at=source forecast.output=out.zarr
 """
@@ -53,7 +54,7 @@ def forecast(arguments: Sequence[str]) -> None:
         data = level_for(forecaster.saved, stored, settings.dask, wanted.nodes)
     try:
         asked = {
-            key: getattr(wanted, key) for key in ("start", "steps", "times", "at", "trajectory")
+            k: x for k, x in vars(wanted).items() if k not in ("model", "source", "nodes", "output")
         }
         result = forecaster.forecast(data, nodes=wanted.nodes if source else None, **asked)
     except SolverFailure as failure:

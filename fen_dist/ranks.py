@@ -46,11 +46,15 @@ class Ranks:
 
     def first(self, text: str | None) -> str | None:
         """The lowest rank's `text` that is not None. Every rank must call it."""
-        texts: list[str | None] = [text] * self.size
+        return next((x for x in self.gather(text) if x is not None), None)
+
+    def gather(self, value: T) -> list[T]:
+        """Each rank's `value`. Every rank must call it."""
+        values = [value] * self.size
         if self.size > 1:
             with _meeting():
-                dist.all_gather_object(texts, text)
-        return next((x for x in texts if x is not None), None)
+                dist.all_gather_object(values, value)
+        return values
 
     def from_leader(self, value: T) -> T:
         """The first rank's `value`. Every rank must call it."""

@@ -6,6 +6,7 @@ Examples:
   python -m fen_dist.train
   python -m fen_dist.train data.source=currents/ data.nodes=1000 run.dir=runs/currents
   python -m fen_dist.train agulhas debug data.source=globcurrent/
+  python -m fen_dist.train train.init_from=runs/january run.dir=runs/february
   ray job submit -- python -m fen_dist.train data.store=/shared/a.zarr run.dir=/shared/run
 """
 
@@ -15,13 +16,16 @@ from typing import Any
 
 from fen_dist.cli.command import run_command
 from fen_dist.cli.locations import located_settings
+from fen_dist.config.settings import Settings
 from fen_dist.runs.folder import RunFolder
 
 
 def train(arguments: Sequence[str]) -> dict[str, Any]:
     """Run the command, and return what it writes to `metrics.json`."""
-    settings = located_settings(arguments)
+    return train_and_report(located_settings(arguments))
 
+
+def train_and_report(settings: Settings) -> dict[str, Any]:
     # Imported only now, so that --help and a mistyped key answer at once.
     from fen_dist.cli.launch import launch
     from fen_dist.reporting.tables import print_closing_table

@@ -1,5 +1,7 @@
 """Small data sets, and model files for them that need no training."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import xarray as xr
@@ -8,8 +10,11 @@ import data_prep
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
+from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
 from fen_dist.solver.settings import SolverSettings
+from fen_dist.training.calibration import calibrate
+from fen_dist.windows.splits import Windows
 
 
 def sea(times=None, name="sst", columns=8, rows=6):
@@ -24,13 +29,13 @@ def sea(times=None, name="sst", columns=8, rows=6):
     )
 
 
-def model_for(dataset, folder, model=None, **data):
+def model_for(dataset, folder, model=None, calibrated=False, **data):
     """Store `dataset`; return its level, and the path of a model with small random weights."""
     level = data_prep.from_xarray(dataset, folder / "data.zarr", **data)
-    return level, model_on(level, folder, model)
+    return level, model_on(level, folder, model, calibrated)
 
 
-def model_on(level, folder, model=None):
+def model_on(level, folder, model=None, calibrated=False):
     scaling = Scaling.fit(level.statistics, level.schema.calendar)
     torch.manual_seed(0)
     settings = ModelSettings(**{"width": 6, **(model or {})})
@@ -38,5 +43,9 @@ def model_on(level, folder, model=None):
     for parameter in network.parameters():
         parameter.data += 0.02 * torch.randn_like(parameter)
     first, path = level.trajectories[0], folder / "model.safetensors"
-    SavedModel(network, scaling, level.schema, first.mesh, first.static, 3).save(str(path))
+    saved = SavedModel(network, scaling, level.schema, first.mesh, first.static, 3)
+    if calibrated:
+        val = Windows.of_split(level, "val", 2)
+        saved = replace(saved, uncertainty=calibrate(network, saved.loader(), val, Ranks()))
+    saved.save(str(path))
     return path

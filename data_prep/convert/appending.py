@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
-    """Add later frames and new trajectories. The meshes, statistics and splits do not change."""
+    """Add later frames, late values and new trajectories. Meshes, statistics and splits stay."""
     manifest, (found, others) = read_manifest(store), finding.find(data)
     if not (changes := compare(manifest.files, found)):
         return  # Another process has just appended them.
@@ -49,7 +49,10 @@ def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
         schema,
         {entry.name: entry.cuts for entry in before},
     )
-    jobs = [WriteJob(i, trajectories[e.name], e.chunk, e.frames) for i, e in enumerate(before)]
+    jobs = [
+        WriteJob(i, trajectories[e.name], e.chunk, e.frames, data.revise)
+        for i, e in enumerate(before)
+    ]
     for name in (name for name in cuts if name not in domains):
         jobs.append(
             WriteJob(len(jobs), trajectories[name], source_values.chunk_length(trajectories[name]))
@@ -73,7 +76,8 @@ def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
     )
     origins = {job.index: source_values.values_array(store, job) for job, _ in grown}
     writers = [LevelWriter(store, after, choice, before) for choice in manifest.levels.values()]
-    pending = [task for writer in writers for task in writer.write_chunks(origins, runner)]
+    firsts = {job.index: source_values.first_written(job, moments) for job, moments in grown}
+    pending = [task for own in writers for task in own.write_chunks(origins, runner, firsts)]
     for job, moments in grown:
         source_values.publish(store, job, moments)
     list(runner.map(operator.call, pending, "Writing meshes"))

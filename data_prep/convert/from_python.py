@@ -1,10 +1,14 @@
 """Stores from data that is already in Python: xarray objects and arrays."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from data_prep.assemble.fields import mark_static
@@ -55,6 +59,48 @@ def from_xarray(
         files = list({piece.path: SourceFile(piece.path) for piece in pieces}.values())
         creating.create(store, mark_static(pieces), files, options, 0, runner)
     return pipeline.prepare(options, min_frames=0)
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether `data` is a pandas table, or something that `from_xarray` takes."""
+    if isinstance(data, Mapping | list | tuple) and not isinstance(data, Data):
+        entries = data.values() if isinstance(data, Mapping) else data
+        return all(isinstance(entry, Data) for entry in entries)
+    return isinstance(data, Data | pd.DataFrame | pd.Series)
+
+
+@contextmanager
+def table_as_file(data: Any) -> Iterator[Any]:
+    """Yield a file's path for a pandas table, which is then read as any other; or else `data`."""
+    if not isinstance(data, pd.DataFrame | pd.Series):
+        yield data
+        return
+    table = pd.DataFrame(data)
+    require(
+        table.columns.nlevels == 1,
+        "The table's columns have several levels. Stack or flatten them.",
+    )
+    if isinstance(table.index, pd.DatetimeIndex) and not table.index.name and "time" not in table:
+        table = table.rename_axis("time")
+    indexed = any(name is not None and name not in table for name in table.index.names)
+    table = table.reset_index(drop=not indexed).rename(columns=str)
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/table.parquet"
+        # Parquet takes no column of mixed types, such as numbers with a word among them.
+        table.astype(dict.fromkeys(table.columns[table.dtypes == "object"], "string")).to_parquet(
+            path
+        )
+        yield path
+
+
+def as_paths(data: Any) -> str | list[str]:
+    listed = isinstance(data, Iterable) and not isinstance(data, str)
+    paths = list(data) if listed else [data]
+    require(
+        all(isinstance(path, str | PathLike) for path in paths),
+        f"The data must be an xarray object, a pandas table or paths, not {type(data).__name__}.",
+    )
+    return [str(path) for path in paths] if listed else str(data)
 
 
 def to_dataset(

@@ -46,9 +46,9 @@ class LevelWriter:
     """The trajectories as the level holds them already."""
 
     def write_chunks(
-        self, origins: dict[int, Array], runner: TaskRunner
+        self, origins: dict[int, Array], runner: TaskRunner, firsts: dict[int, int] | None = None
     ) -> list[Callable[[], None]]:
-        """Copy the new frames of the trajectories with these numbers from their source values.
+        """Copy these trajectories from their source values, each from its frame in `firsts` on.
 
         Return a task for each trajectory, which makes its new chunks visible.
         """
@@ -56,7 +56,7 @@ class LevelWriter:
         meshes = self._meshes([entries[index].nodes_key for index in origins], runner)
         copies, targets, observed = [], {}, {}
         for index, origin in origins.items():
-            entry, kept = entries[index], self.kept[index].frames if index < len(self.kept) else 0
+            entry, kept = entries[index], (firsts or {}).get(index, 0)
             nodes = np.asarray(meshes[entry.nodes_key].source_nodes)
             targets[index] = self._arrays(index, len(nodes))
             span = max(entry.chunk, targets[index][0].chunk)
@@ -95,7 +95,8 @@ class LevelWriter:
         build = partial(_mesh, self.store, self.manifest.schema, self.choice)
         meshes |= dict(zip(new, runner.map(build, new, "Meshing"), strict=True))
         usable = {entry.nodes_key: entry.usable for entry in self.manifest.trajectories}
-        if lost := sum(self.choice.count(usable[key]) - len(meshes[key].points) for key in new):
+        lost = sum(self.choice.count(usable[key]) - len(meshes[key].points) for key in new)
+        if lost and not self.choice.hold_out:
             log.warning("Left out %d nodes that repeat another, or that no cell can reach", lost)
         return meshes
 

@@ -1,9 +1,10 @@
-"""Read raw files or an xarray dataset without a store, the way a trained model's schema says."""
+"""Read raw files or data in Python without a store, the way a trained model's schema says."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,6 +15,7 @@ from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble
 from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning
+from data_prep.convert.from_python import as_paths, table_as_file
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io.errors import UserError, listing, reading, require
 from data_prep.readers import names
@@ -26,19 +28,20 @@ from data_prep.sources import finding
 
 
 @contextmanager
-def open_raw(
-    source: str | list[str] | xr.Dataset, schema: Schema
-) -> Iterator[list[SourceTrajectory]]:
+def open_raw(source: Any, schema: Schema) -> Iterator[list[SourceTrajectory]]:
     """Yield the trajectories, whose values can be read inside the context.
 
+    `source` is an xarray object, a pandas table, or one or more paths or URLs.
     Inputs may be absent, a frame may hold only forcing, and `data.frame_stride` is not applied.
     """
     data = settings_for(schema, replace(DataSettings(**schema.reading), frame_stride=1))
-    with TaskRunner(DaskSettings(workers=0)) as runner:
+    if isinstance(source, xr.DataArray):
+        source = source.to_dataset(name=source.name or schema.variables[0])
+    with TaskRunner(DaskSettings(workers=0)) as runner, table_as_file(source) as source:
         if isinstance(source, xr.Dataset):
             pieces = datasets.scan_object(source, "the dataset", data)
         else:
-            data = replace(data, source=source, reader="auto")
+            data = replace(data, source=as_paths(source), reader="auto")
             pieces, _ = scanning.scan(*finding.find(data), data, runner)
         names = [*expand(all_fields(pieces), schema.variables, "data.variables"), *schema.inputs]
         groups, _ = group_pieces(pieces, names, data, schema)

@@ -32,6 +32,8 @@ class WriteJob:
     chunk: int
     kept: int = 0
     """Frames that the store holds already."""
+    revise: bool = False
+    """Whether their values may change. Their gaps may always be filled."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class _Task:
     block: LazyFrames
     features: int
     kept: int
+    revise: bool
     stamp: str
     """Stands for everything that decides the chunk's values."""
 
@@ -63,10 +66,10 @@ def chunk_length(trajectory: SourceTrajectory) -> int:
 def write_values(
     store: str, jobs: list[WriteJob], suspects: set[str], runner: TaskRunner
 ) -> Iterator[tuple[WriteJob, Moments, np.ndarray]]:
-    """Yield each job that has new frames, their moments (frame, column), and its nodes with values.
+    """Yield each job that writes frames, their moments (frame, column), and its nodes with values.
 
-    Kept frames that come from a file among the URLs `suspects` are read again, and must not have
-    changed.
+    Those frames are its last. They begin at the first chunk that is new, or that comes from a file
+    among the URLs `suspects`.
     """
     tasks = [_tasks(store, job, suspects) for job in jobs]
     here = any(job.trajectory.in_memory for job in jobs)
@@ -74,18 +77,23 @@ def write_values(
     results = runner.map(_convert, flat, "Converting chunks", here=here)
     for job, own in zip(jobs, tasks, strict=True):
         moments, seen = [], np.zeros(job.trajectory.domain.size, dtype=bool)
-        for task, (packed, bits) in zip(own, islice(results, len(own)), strict=True):
-            moments.append(Moments(*packed)[max(job.kept - task.start, 0) :])
+        for packed, bits in islice(results, len(own)):
+            moments.append(Moments(*packed))
             seen |= np.unpackbits(bits, count=len(seen)).astype(bool)
-        if len(job.trajectory.times) > job.kept:
+        if own:
             yield job, Moments.join(moments), seen
+
+
+def first_written(job: WriteJob, moments: Moments) -> int:
+    """Return the first frame of those that `write_values` gave these moments for."""
+    return len(job.trajectory.times) - len(moments.count)
 
 
 def publish(store: str, job: WriteJob, moments: Moments) -> None:
     group = f"source/{job.index}"
     counts = moments.count.astype(np.int64)
-    if job.kept:
-        counts = np.concatenate([arrays.read(store, f"{group}/observed")[: job.kept], counts])
+    if first := first_written(job, moments):
+        counts = np.concatenate([arrays.read(store, f"{group}/observed")[:first], counts])
     arrays.write(store, f"{group}/observed", counts, ("time", "column"))
     write_times(store, group, job.trajectory.times, job.trajectory.schema)
     values_array(store, job).publish()
@@ -99,15 +107,19 @@ def values_array(store: str, job: WriteJob) -> Array:
 
 
 def _tasks(store: str, job: WriteJob, suspects: set[str]) -> list[_Task]:
-    array, schema, tasks = values_array(store, job), job.trajectory.schema, []
+    array, schema, tasks = values_array(store, job), job.trajectory.schema, list[_Task]()
     common = digest(to_tree(schema), array.metadata["chunk_grid"], job.trajectory.name)
     for number, block in enumerate(job.trajectory.frames.cut(job.chunk)):
         start = number * job.chunk
         kept = int(np.clip(job.kept - start, 0, len(block.times)))
-        if kept < len(block.times) or any(part.file.url in suspects for part in block.parts):
+        if (
+            tasks
+            or kept < len(block.times)
+            or any(part.file.url in suspects for part in block.parts)
+        ):
             origins = [(part.path, asdict(part.file.without_secrets())) for part in block.parts]
             stamp = digest(common, block.dtype, block.times, origins)
-            tasks.append(_Task(array, start, block, len(schema.variables), kept, stamp))
+            tasks.append(_Task(array, start, block, len(schema.variables), kept, job.revise, stamp))
     return tasks
 
 
@@ -119,10 +131,10 @@ def _convert(task: _Task) -> tuple[np.ndarray, np.ndarray]:
             return saved["moments"], saved["seen"]
         keys.remove(store, task.receipt)
 
-    values = task.block.read()
+    values, unchanged = task.block.read(), False
     if task.kept:
-        values = _with_kept(task, values)
-    if task.kept < len(values):
+        values, unchanged = _with_kept(task, values)
+    if task.kept < len(values) or not unchanged:
         task.array.write(values, slice(task.start, task.start + len(values)))
     moments = Moments.of(values).packed
     seen = np.packbits(~np.isnan(np.fmax.reduce(values[:, : task.features], axis=(0, 1))))
@@ -132,15 +144,17 @@ def _convert(task: _Task) -> tuple[np.ndarray, np.ndarray]:
     return moments, seen
 
 
-def _with_kept(task: _Task, values: np.ndarray) -> np.ndarray:
-    """Check that the files still say what the store holds, and keep the store's own bits."""
-    kept = task.array.read(slice(task.start, task.start + task.kept))
-    same = np.isclose(kept, values[: task.kept], rtol=1e-6, atol=0, equal_nan=True).all(axis=(1, 2))
-    if not same.all():
-        frame = same.argmin()
+def _with_kept(task: _Task, values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return the values, in the store's own bits where those agree; and whether they all do."""
+    kept, now = task.array.read(slice(task.start, task.start + task.kept)), values[: task.kept]
+    same = np.isclose(kept, now, rtol=1e-6, atol=0, equal_nan=True)
+    corrected = (~same & ~np.isnan(kept)).any(axis=(1, 2))
+    if corrected.any() and not task.revise:
+        frame = corrected.argmax()
         paths = ", ".join([part.path for part in task.block.parts if frame in part.frames][:5])
         raise UserError(
             f"The sources have changed: {paths} no longer agrees with frame {task.start + frame} "
-            f"of {task.array.store}. Restore the files, or prepare a new data.store."
+            f"of {task.array.store}. To take in corrected values, set data.revise=true; otherwise "
+            "restore the files."
         )
-    return np.concatenate([kept, values[task.kept :]])
+    return np.concatenate([np.where(same, kept, now), values[task.kept :]]), bool(same.all())

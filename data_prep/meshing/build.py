@@ -108,9 +108,8 @@ def _connect(
         chosen, cells = _used(chosen, peel_slivers(points[chosen], cells))
         if not len(chosen) or attempt == _REFILLS or not untried.any():
             break
-        mended = (
-            _close_notches(points, chosen, cells, edge, untried) if attempt < _SHIFTS else chosen
-        )
+        mend = _close_notches if attempt < _SHIFTS else _bridge_notches
+        mended = mend(points, chosen, cells, edge, untried)
         untried[mended] = False
         spare = np.flatnonzero(untried)
         mended = np.union1d(mended, _refill(points, chosen, cells, spare, count - len(chosen)))
@@ -143,6 +142,29 @@ def _close_notches(
     moved = chosen.copy()
     moved[inner[free]] = target[free]
     return moved
+
+
+def _bridge_notches(
+    points: np.ndarray, chosen: np.ndarray, cells: np.ndarray, edge: np.ndarray, untried: np.ndarray
+) -> np.ndarray:
+    """Give each notch that is left a coast node in its mouth, in place of a crowded inner node."""
+    coast = np.flatnonzero(edge & untried)
+    if not len(coast) or points.shape[1] != 2:
+        return chosen
+    sides = chosen[simplices.boundary_faces(cells)[0]]
+    sides = np.concatenate([sides, sides[:, ::-1]])
+    tips = np.unique(sides[~edge[sides[:, 0]], 0])
+    if not len(tips):
+        return chosen
+    mouths = [points[sides[sides[:, 0] == tip, 1]].mean(axis=0) for tip in tips]
+    added = np.unique(coast[KDTree(points[coast]).query(mouths)[1]])
+    inside = np.setdiff1d(chosen[~edge[chosen]], sides)
+    if 5 * len(added) > len(inside):  # So coarse a mesh needs its inner nodes more.
+        return chosen
+    crowding = KDTree(points[chosen]).query(points[inside], [2, 3, 4])[0].sum(axis=1)
+    return np.union1d(
+        np.setdiff1d(chosen, inside[crowding.argsort(kind="stable")[: len(added)]]), added
+    )
 
 
 def _refill(

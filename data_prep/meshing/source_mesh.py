@@ -7,6 +7,7 @@ from data_prep.io.errors import require
 from data_prep.meshing import seams, trimming
 from data_prep.meshing.build import build_mesh
 from data_prep.records import Domain, Mesh, NodeChoice, Schema, SourceNodes, simplices
+from data_prep.records.held_out import held_out
 
 
 def source_nodes(
@@ -24,7 +25,7 @@ def source_nodes(
 
 def mesh_source(source: SourceNodes, schema: Schema, choice: NodeChoice) -> Mesh:
     """Return a mesh of the chosen nodes, still without node statistics."""
-    domain, usable = source.domain, source.usable
+    domain, usable = source.domain, source.usable & ~held_out(source, choice)
     require(
         usable.any(), "The variables have no value at any node. Check data.select and data.region."
     )

@@ -1,9 +1,10 @@
 """A mesh, and how its nodes are chosen from the source's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from data_prep.io.formats import digest
 from data_prep.records import periodic
 
 DEFAULT_NODES = {
@@ -53,9 +54,15 @@ class NodeChoice:
     """A count, or a share of the usable nodes."""
     sampler: str = "farthest"
     seed: int = 0
+    hold_out: float | tuple[str, ...] = ()
+    """Stations that are left out: a share of them, or their names."""
 
     @property
     def name(self) -> str:
+        if self.hold_out:
+            return (
+                f"{replace(self, hold_out=()).name}-without-{digest(self.hold_out, self.seed)[:6]}"
+            )
         if isinstance(self.nodes, float) and self.nodes == 1:
             return "all"
         plain = (self.sampler, self.seed) == ("farthest", 0)

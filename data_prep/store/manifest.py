@@ -94,6 +94,14 @@ def _upgrade(saved: dict[str, Any], store: str) -> dict[str, Any]:
 
 def choose_level(data: DataSettings, manifest: Manifest) -> NodeChoice:
     """Return the level that `data` asks for; by default, the store's first."""
+    choice, names = _choose_nodes(data, manifest), data.hold_out or ()
+    if not names:
+        return replace(choice, hold_out=())
+    hold_out = names if isinstance(names, float) else tuple(sorted({str(x).lower() for x in names}))
+    return replace(choice, seed=choice.seed or data.seed, hold_out=hold_out)
+
+
+def _choose_nodes(data: DataSettings, manifest: Manifest) -> NodeChoice:
     nodes = data.nodes
     if nodes is None:
         first = next(iter(manifest.levels.values()), None)

@@ -106,18 +106,6 @@ def source_values_path(index: int) -> str:
     return f"source/{index}/values"
 
 
-def source_nodes_of(level: Level, index: int) -> SourceNodes:
-    return read_source_nodes(level.store, read_manifest(level.store).trajectories[index].nodes_key)
-
-
-def read_source_values(level: Level, index: int, frames: slice) -> np.ndarray:
-    """Return (frame, node, variable) of a trajectory, at all source nodes."""
-    variables = slice(len(level.schema.variables))
-    return (
-        Array.open(level.store, source_values_path(index)).read((frames, variables)).swapaxes(1, 2)
-    )
-
-
 def read_mesh(store: str, schema: Schema, group: str) -> Mesh:
     names = ("points", "cells", "fixed", "node_mean", "node_std", "source_node")
     return Mesh(*(arrays.read(store, f"{group}/{key}") for key in names), period=schema.period)

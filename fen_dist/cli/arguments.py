@@ -12,11 +12,15 @@ from fen_dist.config.settings import Given
 from fen_dist.config.yaml_files import Tree, overlay, read_override
 from fen_dist.runs.folder import read_settings_file
 
+Argument = str | Tree
+"""A preset, a file or a `key=value` override; or, from Python, what a file would hold."""
 
-def read_arguments(arguments: Sequence[str]) -> Given:
+
+def read_arguments(arguments: Sequence[Argument]) -> Given:
     """Merge presets and files from left to right, and then the `key=value` overrides."""
-    overrides = [x for x in arguments if "=" in x and not Path(x).is_file()]
-    layers = [read_settings_file(_locate(x)) for x in arguments if x not in overrides]
+    overrides = [x for x in arguments if isinstance(x, str) and "=" in x and not Path(x).is_file()]
+    others = (x for x in arguments if x not in overrides)
+    layers = [read_settings_file(_locate(x)) if isinstance(x, str) else x for x in others]
     tree: Tree = reduce(overlay, [*layers, *map(read_override, overrides)], {})
     settings = check(tree)
     named = {f"{section}.{key}" for section, entries in tree.items() for key in entries}

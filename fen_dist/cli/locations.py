@@ -8,7 +8,8 @@ from data_prep.io.errors import require
 from data_prep.io.roles import Role
 from data_prep.settings import DEMO
 from fen_dist.cli import default_folders
-from fen_dist.cli.arguments import read_arguments
+from fen_dist.cli.arguments import Argument, read_arguments
+from fen_dist.cli.training_on import parent_settings
 from fen_dist.config.checking import updated
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Given, Settings
@@ -16,19 +17,24 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.paths import absolute
 
 
-def located_settings(arguments: Sequence[str], *, sweep: bool = False) -> Settings:
+def located_settings(arguments: Sequence[Argument], *, sweep: bool = False) -> Settings:
     """Return the settings of a command that reads data, with `data.store` and `run.dir` set.
 
     A key that the arguments leave unset has the value recorded in `run.dir`, or else its default.
-    With neither data nor a run, the command is about the demo.
+    With neither data nor a run, the command is about the data of `train.init_from`, or the demo.
     """
     given = whole = read_arguments(arguments)
-    if all(keys()[f"data.{key}"].role in Role.MESH | Role.RESULT for key in given.section("data")):
-        whole = read_arguments(["demo", *arguments])
     named = given.settings.run.dir
-    url = absolute("run.dir", named) if named else default_folders.run(whole, sweep=sweep)
-    with urls.reaching(url):
-        recorded = RunFolder(url).settings() if RunFolder(url).has_run() else None
+    url = named and absolute("run.dir", named)
+    if followed := {} if url and _has_run(url) else parent_settings(given):
+        values = followed | given.values
+        whole = Given(values, updated(Settings(), values))
+    elif all(
+        keys()[f"data.{key}"].role in Role.MESH | Role.RESULT for key in given.section("data")
+    ):
+        whole = read_arguments(["demo", *arguments])
+    url = url or default_folders.run(whole, sweep=sweep)
+    recorded = RunFolder(url).settings() if _has_run(url) else None
     settings = whole.settings
     if recorded:
         settings = updated(Settings(), _inherited(recorded, given) | given.values)
@@ -38,7 +44,7 @@ def located_settings(arguments: Sequence[str], *, sweep: bool = False) -> Settin
     if data.store:
         store = absolute("data.store", data.store)
     else:
-        store = f"{url}/data.zarr" if named else default_folders.store(whole)
+        store = f"{url}/data.zarr" if named or followed else default_folders.store(whole)
     require(store != url, f"data.store and run.dir are both {store}. Give each its own folder.")
     parent = settings.train.init_from
     locations = {
@@ -55,6 +61,11 @@ def run_folder(arguments: Sequence[str]) -> RunFolder:
     """Return `run.dir`, or else the folder that `train` chooses for the same arguments."""
     named = read_arguments(arguments).settings.run.dir
     return RunFolder(absolute("run.dir", named or str(located_settings(arguments).run.dir)))
+
+
+def _has_run(url: str) -> bool:
+    with urls.reaching(url):
+        return RunFolder(url).has_run()
 
 
 def _inherited(recorded: Settings, given: Given) -> dict[str, Any]:

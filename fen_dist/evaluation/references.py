@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from fen_dist.batch import Forecast, Inputs, Targets
-from fen_dist.models.history import History
 from fen_dist.scaling import Scaling
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
@@ -67,15 +66,3 @@ class DampedPersistence:
     def __call__(self, inputs: Inputs) -> Forecast:
         factors = inputs.to_device(self.factors)[:, None, None]
         return Forecast(inputs.node_mean + factors * (inputs.state - inputs.node_mean))
-
-
-@dataclass(frozen=True)
-class LastCycle:
-    """The start frame plus the change one cycle before. It needs that many context frames."""
-
-    steps: float
-
-    def __call__(self, inputs: Inputs) -> Forecast:
-        cycle = History(inputs).last_cycle(self.steps)
-        times = inputs.to_device(inputs.lead_times.T)[:, inputs.window]
-        return Forecast(inputs.state + torch.stack([cycle.change(t) for t in times]))

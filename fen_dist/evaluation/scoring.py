@@ -1,20 +1,23 @@
 """Forecast errors over a set of windows, shared out among the ranks."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fen_dist.batch import Forecast, Inputs
+from data_prep.records import Trajectory
+from fen_dist.batch import Forecast, Inputs, Targets
 from fen_dist.evaluation.errors import ErrorSums
 from fen_dist.evaluation.references import Persistence
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
 from fen_dist.solver.replay import replaying
 from fen_dist.solver.runge_kutta import SolverFailure
+from fen_dist.uncertainty.calibrated import Uncertainty
+from fen_dist.uncertainty.distribution import Distribution
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 from fen_dist.windows.splits import Windows
@@ -25,6 +28,46 @@ GROWTH = 4.0
 """A forecast has diverged if a variable lies this many times further from its mean than the data
 does: in the window's inputs, or within three spreads of any node's training mean."""
 ForecastFunction = Callable[[Inputs], Forecast]
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedBatch:
+    numbers: np.ndarray
+    """(window,): the places among all windows."""
+    inputs: Inputs
+    targets: Targets
+    values: dict[str, Tensor]
+    """Each forecaster's (step, feature, node). A window that diverged has those of persistence."""
+    counts: dict[str, np.ndarray]
+    """Each forecaster's evaluations of du/dt and divergences, summed over the windows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One window's forecasts and its truth, each (step, node, feature), in the data's units."""
+
+    number: int
+    trajectory: Trajectory
+    start: int
+    state: np.ndarray
+    """(node, feature): the start frame, with its gaps filled."""
+    truth: np.ndarray
+    """NaN where it is missing or prescribed."""
+    forecasts: dict[str, np.ndarray]
+    distribution: Distribution | None
+    """That of the forecast named "model"."""
+
+    @property
+    def start_time(self) -> float:
+        return float(self.trajectory.times[self.start])
+
+    @property
+    def times(self) -> np.ndarray:
+        return self.trajectory.times[self.start + 1 : self.start + 1 + len(self.truth)]
+
+
+Rule = Callable[[Outcome], np.ndarray]
+"""A forecast that reads the trajectory itself, up to the start frame."""
 
 
 @dataclass(frozen=True)
@@ -39,45 +82,79 @@ class Score:
 
 @torch.no_grad()
 def score(
-    forecasters: Mapping[str, ForecastFunction], windows: Windows, loader: Loader, ranks: Ranks
+    forecasters: Mapping[str, ForecastFunction],
+    windows: Windows,
+    loader: Loader,
+    ranks: Ranks,
+    *,
+    rules: Mapping[str, Rule] | None = None,
+    uncertainty: Uncertainty | None = None,
+    observers: Sequence[Callable[[Outcome], None]] = (),
 ) -> dict[str, Score]:
-    """Score each forecaster on each window once, in fp32. Every rank must call it."""
-    trajectories = windows.level.trajectories
-    shape = windows.horizon, len(windows), len(windows.level.schema.variables)
-    errors = {name: ErrorSums(*shape) for name in forecasters}
-    counts = {name: np.zeros(2) for name in forecasters}
+    """Score each forecaster and rule on each window once, in fp32. Every rank must call it."""
+    rules, shape = rules or {}, (windows.horizon, len(windows), len(loader.scaling.mean))
+    errors = {name: ErrorSums(*shape) for name in (*forecasters, *rules)}
+    counts = {name: np.zeros(2) for name in errors}
+    for batch in solved_batches(forecasters, windows, loader, ranks):
+        for name, count in batch.counts.items():
+            counts[name] += count
+        for outcome in _outcomes(batch, windows, loader.scaling, uncertainty):
+            for name, rule in rules.items():
+                outcome.forecasts[name] = rule(outcome).clip(*loader.scaling.bounds)
+            for name, values in outcome.forecasts.items():
+                errors[name].add(outcome.number, values - outcome.truth)
+            for observer in observers:
+                observer(outcome)
 
-    numbers = np.arange(ranks.rank, len(windows), ranks.size)
+    scores = {}
+    for name, own in errors.items():
+        own.sums[:] = ranks.sum(own.sums)
+        evaluations, diverged = ranks.sum(counts[name])
+        nfe = float(evaluations / max(len(windows) - diverged, 1))
+        scores[name] = Score(own, nfe, len(windows), int(diverged))
+    return scores
+
+
+def solved_batches(
+    forecasters: Mapping[str, ForecastFunction], windows: Windows, loader: Loader, ranks: Ranks
+) -> Iterator[SolvedBatch]:
+    """Forecast this rank's windows: of every `ranks.size`, the one with its number."""
+    trajectories, numbers = (
+        windows.level.trajectories,
+        np.arange(ranks.rank, len(windows), ranks.size),
+    )
     mine = windows[numbers]
     for solve in micro_batches(mine.cells, CELLS_IN_A_SOLVE[ranks.device.type]):
         starts = mine.starts[solve]
         examples = [loader.window(trajectories[n], frame, mine.horizon) for n, frame in starts]
-        inputs, targets = loader.batch(examples)
+        batch = SolvedBatch(numbers[solve], *loader.batch(examples), {}, {})
         for name, forecaster in forecasters.items():
-            values, count = _forecast_all(forecaster, inputs, examples, loader)
-            values = _within_bounds(values, inputs, loader.scaling)
-            errors[name].add(values, inputs, targets, numbers[solve].tolist())
-            counts[name] += count
+            found = _forecast_all(forecaster, batch.inputs, examples, loader)
+            batch.values[name], batch.counts[name] = found
+        yield batch
         log.debug("Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows))
 
-    scores = {}
-    for name in forecasters:
-        errors[name].sums[:] = ranks.sum(errors[name].sums)
-        evaluations, diverged = ranks.sum(counts[name])
-        nfe = float(evaluations / max(len(windows) - diverged, 1))
-        scores[name] = Score(errors[name], nfe, len(windows), int(diverged))
-    return scores
 
-
-def _within_bounds(values: Tensor, inputs: Inputs, scaling: Scaling) -> Tensor:
-    """Clip standardised values, as a forecast that is written would be."""
-    if not scaling.limits:
-        return values
-    times = inputs.start + inputs.time_step * inputs.lead_times.T
-    bounds = np.broadcast_to(scaling.bounds, (times.size, *scaling.bounds.shape))
-    bounds = scaling.standardise(bounds, times.ravel()).reshape(*times.shape, 2, -1)
-    low, high = inputs.to_device(bounds).permute(2, 0, 3, 1)[..., inputs.window]
-    return values.clamp(low, high)
+def _outcomes(
+    batch: SolvedBatch, windows: Windows, scaling: Scaling, uncertainty: Uncertainty | None
+) -> Iterator[Outcome]:
+    inputs, targets = batch.inputs, batch.targets
+    states, truths = (
+        inputs.by_window(inputs.state[None]),
+        inputs.by_window(targets.values.where(targets.observed, torch.nan)),
+    )
+    forecasts = {name: inputs.by_window(values) for name, values in batch.values.items()}
+    spreads = uncertainty and inputs.by_window(uncertainty.spread(inputs, batch.values["model"]))
+    for i, (number, start) in enumerate(windows.starts[batch.numbers]):
+        trajectory = windows.level.trajectories[number]
+        now, times = np.split(trajectory.times[start : start + 1 + windows.horizon], [1])
+        own = {k: scaling.restore(x[i], times).clip(*scaling.bounds) for k, x in forecasts.items()}
+        distribution = None
+        if uncertainty and spreads:
+            spread = spreads[i] * scaling.moments(times)[1]
+            distribution = Distribution(own["model"], spread, uncertainty.shape, scaling.bounds)
+        state, truth = scaling.restore(states[i], now)[0], scaling.restore(truths[i], times)
+        yield Outcome(batch.numbers[i], trajectory, start, state, truth, own, distribution)
 
 
 def _forecast_all(

@@ -17,33 +17,64 @@ from data_prep.records import (
     topology_attributes,
 )
 from fen_dist.forecasting.dynamics import Dynamics
+from fen_dist.forecasting.products import Product
 
 TOPOLOGY, CELLS, STATION = "mesh_topology", "mesh_cells", "station"
+AGE, REALIZATION = "frames_since_data", "realization"
 
 
 def forecast_dataset(
-    values: np.ndarray, times: np.ndarray, start: float, domain: Domain, schema: Schema
+    fields: dict[Product, np.ndarray],
+    ages: np.ndarray,
+    starts: np.ndarray,
+    times: np.ndarray,
+    domain: Domain,
+    schema: Schema,
 ) -> xr.Dataset:
-    """`values` is (time, node, feature)."""
-    dataset, on_mesh = _located(domain, start, schema)
-    time = schema.time_name
-    dataset.coords[time] = _time_variable((time,), times, "time", schema)
+    """Return one forecast or, if `starts` has a dimension, one for each start.
+
+    With that dimension first, `times` is (time,), `ages` (place,), and each field (time, place).
+    Members come before all of them.
+    """
+    dataset, on_mesh = _located(domain, starts, schema)
+    clocks = (REFERENCE_TIME, PERIOD) if starts.ndim else (schema.time_name,)
+    dataset.coords[schema.time_name] = _time_variable(clocks, times, "time", schema)
     units = "days" if schema.calendar else schema.time_units
-    dataset.coords[PERIOD] = time, times - start, _attributes(standard_name=PERIOD, units=units)
+    periods = np.atleast_2d(times - starts[..., None])[0]
+    dataset.coords[PERIOD] = clocks[-1], periods, _attributes(standard_name=PERIOD, units=units)
     dims = {dim: f"{dim}_" if dim in schema.variables else dim for dim in map(str, dataset.dims)}
     dataset = dataset.rename_dims({dim: new for dim, new in dims.items() if new != dim})
-    vectors = {part: vector for vector, parts in schema.vectors.items() for part in parts}
-    for feature, (name, units) in enumerate(zip(schema.variables, schema.units, strict=True)):
-        field = values[..., feature].reshape(len(times), *domain.shape)
-        own = {"long_name": name, **schema.attributes.get(name, {})}
-        attributes = _attributes(units=units, vector=vectors.get(name), **own, **on_mesh)
-        dataset[name] = (time, *(dims[dim] for dim in domain.dims)), field, attributes
+    places = tuple(dims[dim] for dim in domain.dims)
+    require(
+        len({product.name for product in fields} | {AGE}) > len(fields),
+        f"One of the variables {', '.join(schema.variables)} has the name of another's quantile, "
+        f"probability or members, or is called {AGE}. Set forecast.quantiles=[], or rename it.",
+    )
+    for product, values in fields.items():
+        shaped = values.reshape(*values.shape[:-1], *domain.shape)
+        own = (REALIZATION, *clocks, *places)[-shaped.ndim :]
+        dataset[product.name] = own, shaped, _described(product, schema) | on_mesh
+    if REALIZATION in dataset.dims:
+        numbers = np.arange(dataset.sizes[REALIZATION], dtype=np.int32)
+        dataset.coords[REALIZATION] = REALIZATION, numbers, {"standard_name": REALIZATION}
+    about = {"long_name": "frames between a place's last data and the start; missing if 30 or more"}
+    dataset.coords[AGE] = (*clocks[:-1], *places), ages.reshape(*starts.shape, *domain.shape), about
     return dataset
+
+
+def _described(product: Product, schema: Schema) -> dict[str, str]:
+    name, units = schema.variables[product.feature], schema.units[product.feature]
+    own = {"long_name": name, **schema.attributes.get(name, {})}
+    if product.description:
+        long_name = product.description.format(own["long_name"])
+        return _attributes(units=product.units or units, long_name=long_name)
+    vector = next((key for key, parts in schema.vectors.items() if name in parts), None)
+    return _attributes(units=units, vector=vector, **own)
 
 
 def dynamics_dataset(dynamics: Dynamics, schema: Schema, mesh: Mesh, time: float) -> xr.Dataset:
     dataset, on_mesh = _located(
-        schema.domain(schema.unproject(mesh.points), mesh.drawn_cells), time, schema
+        schema.domain(schema.unproject(mesh.points), mesh.drawn_cells), np.array(time), schema
     )
     dataset.coords.update({"feature": list(schema.variables), "term": list(dynamics.rates)})
     dataset.coords["rate_units"] = "feature", dynamics.rate_units
@@ -63,10 +94,14 @@ def dynamics_dataset(dynamics: Dynamics, schema: Schema, mesh: Mesh, time: float
     return dataset
 
 
-def _located(domain: Domain, start: float, schema: Schema) -> tuple[xr.Dataset, dict[str, str]]:
+def _located(
+    domain: Domain, starts: np.ndarray, schema: Schema
+) -> tuple[xr.Dataset, dict[str, str]]:
     """Return the coordinates, and the attributes that tie a field to their mesh."""
     dataset = xr.Dataset(attrs={"Conventions": "CF-1.11", "source": SOURCE})
-    dataset.coords[REFERENCE_TIME] = _time_variable((), np.array(start), REFERENCE_TIME, schema)
+    dataset.coords[REFERENCE_TIME] = _time_variable(
+        (REFERENCE_TIME,)[: starts.ndim], starts, REFERENCE_TIME, schema
+    )
     for number, axis in enumerate(domain.axes):
         standard = ("longitude", "latitude")[number] if domain.geographic else None
         units = ("degrees_east", "degrees_north")[number] if domain.geographic else axis.units

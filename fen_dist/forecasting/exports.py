@@ -15,7 +15,7 @@ import xarray as xr
 from data_prep.io import files
 from data_prep.io.errors import require
 from data_prep.io.own_files import FRAME_NAME, PERIOD, REFERENCE_TIME, is_forecast
-from fen_dist.forecasting.datasets import CELLS, STATION, TOPOLOGY
+from fen_dist.forecasting.datasets import AGE, CELLS, REALIZATION, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
 from fen_dist.spreadsheet import as_text
 
@@ -91,9 +91,9 @@ def _copy(folder: Path, url: str) -> None:
 def _csv(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     """A row for each time and place."""
     mappings = [field.attrs.get("grid_mapping", "") for field in dataset.values()]
-    dataset = dataset.drop_vars([CELLS, TOPOLOGY, *mappings], errors="ignore")
+    dataset = _members_apart(dataset).drop_vars([CELLS, TOPOLOGY, *mappings], errors="ignore")
     table = dataset.to_dataframe(next(iter(dataset.values())).dims).reset_index()
-    last = [*dataset.data_vars, REFERENCE_TIME, PERIOD]
+    last = [*dataset.data_vars, AGE, REFERENCE_TIME, PERIOD]
     first = [name for name in table if name in dataset.coords and name not in last]
     if STATION in dataset.coords:
         table[STATION] = table[STATION].map(as_text)
@@ -111,6 +111,11 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
         CELLS in dataset.coords,
         "A .pvd series needs a mesh. Set forecast.at=mesh, or write .nc, which ParaView opens too.",
     )
+    require(
+        REFERENCE_TIME not in dataset.dims,
+        "A .pvd series holds one forecast. Write forecast.starts to .nc, .zarr or .csv.",
+    )
+    dataset = _members_apart(dataset)
     names = dataset[TOPOLOGY].attrs["node_coordinates"].split()
     grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
     points.SetData(numpy_to_vtk(_in_3d([dataset[name].values for name in names]), deep=True))
@@ -125,6 +130,7 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     for name, field in dataset.items():
         vector = name if "comment" in field.attrs else field.attrs.get("vector", name)
         fields.setdefault(str(vector), []).append(field.values)
+    fields[AGE] = [dataset[AGE].broadcast_like(dataset[PERIOD]).values]
     clock = dataset[dataset[PERIOD].dims[0]]
     times = clock if clock.dtype.kind == "f" else dataset[PERIOD]
 
@@ -150,6 +156,16 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     for name in files.names(folder):
         if re.fullmatch(FRAME_NAME, name) and not name.startswith(mark):
             files.remove(f"{folder}/{name}")
+
+
+def _members_apart(dataset: xr.Dataset) -> xr.Dataset:
+    """Turn NAME_members into NAME_members_0, NAME_members_1 and so on."""
+    members = {
+        f"{name}_{number}": field.isel({REALIZATION: number}, drop=True)
+        for name, field in dataset.items()
+        for number in range(field.sizes.get(REALIZATION, 0))
+    }
+    return dataset.drop_dims(REALIZATION, errors="ignore").assign(members)
 
 
 def _in_3d(components: list[np.ndarray]) -> np.ndarray:

@@ -1,10 +1,9 @@
 """Forecasts from a saved model, as xarray objects."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,23 +11,26 @@ import torch
 import xarray as xr
 
 from data_prep.io.errors import UserError, require
-from data_prep.records import Domain, Level, Schema
+from data_prep.records import SPLITS, Domain, Level, Schema
 from data_prep.settings import check_nodes
-from fen_dist.evaluation.scoring import attempt
-from fen_dist.forecasting import times as clock
 from fen_dist.forecasting.datasets import dynamics_dataset, forecast_dataset, given_places
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.forecasting.exports import export
 from fen_dist.forecasting.model_file import SavedModel
-from fen_dist.forecasting.places import at_places
-from fen_dist.forecasting.settings import check_span
+from fen_dist.forecasting.places import AtPlaces, Carrier
+from fen_dist.forecasting.products import Product, Products
+from fen_dist.forecasting.schedule import forecast_times, starts_of_split
+from fen_dist.forecasting.settings import QUANTILES, check_span
+from fen_dist.forecasting.solving import solve
+from fen_dist.forecasting.source import Source
 from fen_dist.forecasting.start import ForecastStart, choose_trajectory
 from fen_dist.models.base import Model
-from fen_dist.solver.runge_kutta import SolverFailure
+from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
 MOST_VALUES = 500_000_000
+_LEVEL_HAS_A_MESH = "A level has its own mesh. Open another level, or omit nodes."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Forecaster:
     """A trained model, as `fen_dist.load` returns it. `model` is its `torch.nn.Module`."""
 
     saved: SavedModel
+    own_data: Callable[[float | None], Level] | None = None
+    """Opens the store of its run, with a mesh of so many nodes."""
 
     @property
     def model(self) -> Model:
@@ -48,25 +52,34 @@ class Forecaster:
     @torch.no_grad()
     def forecast(
         self,
-        data: Any,
+        data: Any = None,
         *,
         start: Any = None,
+        starts: Any = None,
         steps: int | None = None,
         times: Iterable[Any] | None = None,
         at: Any = "mesh",
         nodes: int | float | None = None,
         trajectory: int | str | None = None,
+        quantiles: Sequence[float] = QUANTILES,
+        above: Mapping[str, Sequence[float]] | None = None,
+        members: int = 0,
     ) -> xr.Dataset:
         """Return a forecast from `data`, in its own names, units and calendar.
 
         Args:
-            data: An xarray object or raw files laid out like the training data, or a level.
+            data: An xarray object, a pandas table or raw files, laid out like the training data;
+                or a store's level. By default, the run's own store.
             start: The start frame's number, date or time. By default, the last frame with values.
+            starts: In place of `start`: several of them or, from a store, `"val"` or `"test"`.
             steps: How many frames to forecast. By default, the training horizon.
             times: In place of `steps`: dates, or times since the start (days, for dated data).
             at: `"mesh"`, `"source"` (the data's own nodes), points (point, space), or a CSV file.
             nodes: Solve on a new mesh of this many, or this share, of the data's nodes.
             trajectory: Its name or number. By default, the last.
+            quantiles: Adds `NAME_q05` and so on for each variable.
+            above: Thresholds by variable, such as `{"pm10": [50]}`. Adds `pm10_above_50`.
+            members: Adds `NAME_members`, so many scenarios that hang together in space and time.
 
         Raises:
             UserError: The input is at fault.
@@ -75,30 +88,80 @@ class Forecaster:
         Example:
             forecaster.forecast(xr.open_dataset("today.nc"), times=[0.5, 1, 2], at="source")
         """
-        check_span(steps, times)
-        with self._start(data, trajectory, start, nodes) as begin:
+        check_span(steps, times, start, starts)
+        saved, schema = self.saved, self.schema
+        if data is None:
+            data, nodes = self._own_level(nodes), None
+        if isinstance(starts, str):
+            trajectory, starts = starts_of_split(data, starts, trajectory, steps or saved.horizon)
+        with self._starts(data, trajectory, [start] if starts is None else starts, nodes) as begins:
+            begin, on_mesh = begins[-1], isinstance(at, str) and at == "mesh"
             mesh = begin.trajectory.mesh
-            on_mesh = isinstance(at, str) and at == "mesh"
-            places = begin.nodes(self.schema) if on_mesh else self._places(begin, at)
-            wanted, solved = self._times(begin, steps, times)
-            rows = max(len(wanted) * places.size, len(solved) * len(mesh.points))
-            require(
-                (count := rows * len(self.schema.variables)) <= MOST_VALUES,
-                f"The forecast would hold {count:,} values; the limit is {MOST_VALUES:,}. Ask for "
-                "fewer steps or places.",
+            places = begin.source.nodes_of(mesh, schema) if on_mesh else self._places(begin, at)
+            products = Products(saved, places, quantiles, above or {}, members)
+            wanted, solved = forecast_times(saved, begins, steps, times)
+            count = max(
+                wanted.size * places.size * products.count, solved[0].size * mesh.fixed.size
             )
-            values = self._solve(begin, solved)[np.searchsorted(solved, wanted)]
-            if not on_mesh:
-                leads = (wanted - begin.time) / self.saved.scaling.time_step
-                values = at_places(values, leads, begin, places, self.schema)
-        values = values.clip(*self.saved.scaling.bounds)
-        return forecast_dataset(values, wanted, begin.time, places, self.schema)
+            require(
+                count <= MOST_VALUES,
+                f"The forecast would hold {count:,} values; the limit is {MOST_VALUES:,}. Ask for "
+                "fewer steps, places, starts or members.",
+            )
+            carrier = None if on_mesh else Carrier(begin, places, schema)
+            fields, ages = self._fields(begins, wanted, solved, carrier, products)
+        began = np.array([own.time for own in begins])
+        if starts is None:
+            fields = {product: values[..., 0, :, :] for product, values in fields.items()}
+            return forecast_dataset(fields, ages[0], began.reshape(()), wanted[0], places, schema)
+        return forecast_dataset(fields, ages, began, wanted, places, schema)
 
     __call__ = forecast
 
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        split: str = "test",
+        horizon: int | None = None,
+        windows: int | None = None,
+        nodes: int | float | None = None,
+        above: Mapping[str, Sequence[float]] | None = None,
+    ) -> dict[str, Any]:
+        """Score the model beside the reference forecasts, as `metrics.json` does for a split.
+
+        The result also holds `mae_by_window`, and the pandas table `by_node`.
+
+        Args:
+            data: As for `forecast`. Of data that is not in a store, all frames are scored that
+                follow those on which the model was trained and validated.
+            split: Which windows of a store to score: `"test"`, `"val"` or `"train"`.
+            horizon: The steps in a window. By default, the training horizon.
+            windows: Score only so many, evenly spread.
+            nodes: Solve on a new mesh of this many, or this share, of the data's nodes.
+            above: Thresholds by variable. By default, what training passes once in twenty.
+
+        Example:
+            print(forecaster.evaluate(pd.read_csv("2024.csv"), above={"pm10": [50]})["verdict"])
+        """
+        from fen_dist.forecasting.verifying import Verifier
+
+        require(split in SPLITS, f"split={split!r} must be one of {', '.join(SPLITS)}.")
+        for key, count in {"horizon": horizon, "windows": windows}.items():
+            require(count is None or count > 0, f"{key} must be above 0, not {count}.")
+        check_nodes("nodes", nodes)
+        if data is None:
+            data, nodes = self._own_level(nodes), None
+        with self._level(data, nodes) as (level, source_of):
+            train, scored = (
+                Windows.of_split(level, x, horizon or self.saved.horizon) for x in ("train", split)
+            )
+            found = Verifier(self.saved, train, above, source_of)(scored.spaced(windows), split)
+        return found.scores | {"mae_by_window": found.by_window, "by_node": found.by_node}
+
     def dynamics(
         self,
-        data: Any,
+        data: Any = None,
         *,
         start: Any = None,
         nodes: int | float | None = None,
@@ -109,7 +172,9 @@ class Forecaster:
         The arguments are those of `forecast`.
         """
         saved, loader = self.saved, self.saved.loader()
-        with self._start(data, trajectory, start, nodes) as begin:
+        if data is None:
+            data, nodes = self._own_level(nodes), None
+        with self._starts(data, trajectory, [start], nodes) as (begin,):
             now, mesh = np.array([begin.time]), begin.trajectory.mesh
             begin.check_known(now, saved)
             inputs = loader.inputs([loader.start(begin.trajectory, begin.start, now)])
@@ -120,69 +185,81 @@ class Forecaster:
 
     write = staticmethod(export)
 
+    def _own_level(self, nodes: float | None) -> Level:
+        if self.own_data is None:
+            raise UserError("A model file holds no data. Pass some, or load the run's folder.")
+        check_nodes("nodes", nodes)
+        return self.own_data(nodes)
+
     @contextmanager
-    def _start(
-        self, data: Any, name: int | str | None, start: Any, nodes: float | None
-    ) -> Iterator[ForecastStart]:
-        check_nodes("forecast.nodes", nodes)
+    def _level(
+        self, data: Any, nodes: float | None
+    ) -> Iterator[tuple[Level, Callable[[int], Source] | None]]:
         if isinstance(data, Level):
-            require(nodes is None, "A level has its own mesh. Open another level, or omit nodes.")
-            yield ForecastStart.in_store(self.saved, data, name, start)
+            require(nodes is None, _LEVEL_HAS_A_MESH)
+            self.saved.check_fits(data.schema, data.store)
+            yield data, None
             return
         from data_prep.convert.raw import open_raw
-        from fen_dist.forecasting.new_data import start_in_raw
+        from fen_dist.forecasting.unseen import unseen_level
 
-        if isinstance(data, xr.DataArray):
-            data = data.to_dataset(name=data.name or self.schema.variables[0])
-        elif isinstance(data, str | PathLike):
-            data = str(data)
-        elif not isinstance(data, xr.Dataset):
-            data = [str(path) for path in data]
         with open_raw(data, self.schema) as trajectories:
-            yield start_in_raw(self.saved, choose_trajectory(trajectories, name), start, nodes)
+            level, sources = unseen_level(self.saved, trajectories, nodes)
+            yield level, sources.__getitem__
+
+    @contextmanager
+    def _starts(
+        self, data: Any, name: int | str | None, starts: Iterable[Any], nodes: float | None
+    ) -> Iterator[list[ForecastStart]]:
+        """Yield each start once, in the order of time."""
+        check_nodes("forecast.nodes", nodes)
+        starts = list(starts.values if isinstance(starts, xr.DataArray) else starts)
+        require(starts, "forecast.starts is empty. Name a start.")
+        with ExitStack() as stack:
+            if isinstance(data, Level):
+                require(nodes is None, _LEVEL_HAS_A_MESH)
+                first = ForecastStart.in_store(self.saved, data, name, starts[0])
+                begins = [first, *(first.moved(when, self.schema) for when in starts[1:])]
+            else:
+                from data_prep.convert.raw import open_raw
+                from fen_dist.forecasting.new_data import starts_in_raw
+
+                raw = choose_trajectory(stack.enter_context(open_raw(data, self.schema)), name)
+                begins = starts_in_raw(self.saved, raw, starts, nodes)
+            begins = [own for _, own in sorted({own.start: own for own in begins}.items())]
+            begins[0].warn_if_early(self.model.context)
+            yield begins
 
     def _places(self, begin: ForecastStart, at: Any) -> Domain:
         at_source = isinstance(at, str) and at == "source"
-        return begin.source if at_source else given_places(at, self.schema)
+        return begin.source.domain if at_source else given_places(at, self.schema)
 
-    def _times(
-        self, begin: ForecastStart, steps: int | None, times: Iterable[Any] | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The times that are wanted, and those that the model must pass through."""
-        step = self.saved.scaling.time_step
-
-        def frames(count: int) -> np.ndarray:
-            return clock.following(begin.trajectory.times, begin.start, count, step, self.schema)
-
-        if times is None:
-            wanted = frames(steps or self.saved.horizon)
-            return wanted, wanted
-        one = isinstance(times, str) or not np.iterable(times)
-        wanted = clock.requested([times] if one else times, begin.time, step, self.schema)
-        if not self.model.needs_even_steps:
-            return wanted, wanted
-        grid = frames(min(int(1.2 * (wanted[-1] - begin.time) / step) + 1, clock.MOST_STEPS))
-        slack = clock.SAME_TIME * step
-        chosen = np.searchsorted(grid, wanted - slack).clip(max=len(grid) - 1)
-        require(
-            np.abs(grid[chosen] - wanted).max() <= slack,
-            f"{self.model.settings.name} steps from frame to frame, every {step:g}, and cannot "
-            "forecast between frames. Ask for whole steps, or use a continuous model.",
+    def _fields(
+        self,
+        begins: list[ForecastStart],
+        wanted: np.ndarray,
+        solved: np.ndarray,
+        carrier: Carrier | None,
+        products: Products,
+    ) -> tuple[dict[Product, np.ndarray], np.ndarray]:
+        """Return each product (..., start, time, place), and the places' ages (start, place)."""
+        for begin, times in zip(begins, solved, strict=True):
+            begin.check_known(times, self.saved)
+        span = [self.schema.format_time(time) for time in (begins[0].time, solved[-1, -1])]
+        log.info(
+            "Forecasting from %s to %s on %d nodes.", *span, len(begins[0].trajectory.mesh.points)
         )
-        return grid[chosen], grid[: chosen[-1] + 1]
-
-    def _solve(self, begin: ForecastStart, times: np.ndarray) -> np.ndarray:
-        """(time, node, feature), in the data's units."""
-        begin.check_known(times, self.saved)
-        span = [self.schema.format_time(time) for time in (begin.time, times[-1])]
-        log.info("Forecasting from %s to %s on %d nodes.", *span, len(begin.trajectory.mesh.points))
-        loader = self.saved.loader()
-        inputs = loader.inputs([loader.start(begin.trajectory, begin.start, times)])
-        forecast = attempt(self.model.eval(), inputs)
-        if forecast is None:
-            raise SolverFailure(
-                f"The forecast from {span[0]} to {span[1]} diverged. The model was trained on "
-                f"{self.saved.horizon} steps: ask for fewer, or train with a longer train.horizon."
-                + self.model.settings.inflow_advice
+        fields, ages = dict[Product, np.ndarray](), []
+        for i, (values, spread) in enumerate(solve(self.saved, begins, solved)):
+            begin, chosen = begins[i], np.searchsorted(solved[i], wanted[i])
+            on_mesh = values[chosen], None if spread is None else spread[chosen]
+            steps = (wanted[i] - begin.time) / self.saved.scaling.time_step
+            there = (
+                carrier(begin, steps, *on_mesh) if carrier else AtPlaces.on_mesh(begin, *on_mesh)
             )
-        return self.saved.scaling.restore(forecast.values.mT.cpu().numpy(), times)
+            ages.append(there.age)
+            for product, own in products(there, begin.time, steps).items():
+                if not i:
+                    fields[product] = np.empty((*own.shape[:-2], len(begins), *own.shape[-2:]))
+                fields[product][..., i, :, :] = own
+        return fields, np.array(ages)

@@ -22,6 +22,7 @@ from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
 from fen_dist.scaling import Scaling
 from fen_dist.solver.settings import SolverSettings
+from fen_dist.uncertainty.calibrated import Uncertainty
 from fen_dist.windows.loader import Loader
 
 FORMAT = 2
@@ -44,6 +45,8 @@ class SavedModel:
     """The number of steps that it was trained and validated on."""
     trained_on: list[TrainedSpan] = field(default_factory=list)
     """Its own training frames, and those of the models that it started from."""
+    uncertainty: Uncertainty | None = None
+    """None in a model of format 1, and in a sweep's trials."""
 
     def save(self, url: str) -> None:
         header = {
@@ -64,6 +67,8 @@ class SavedModel:
         }
         tensors = {name: torch.tensor(np.ascontiguousarray(x)) for name, x in arrays.items()}
         tensors |= {f"weights/{k}": x.contiguous() for k, x in self.model.state_dict().items()}
+        if self.uncertainty:
+            tensors |= {f"uncertainty/{k}": x for k, x in self.uncertainty.tensors().items()}
         files.write(url, safetensors.torch.save(tensors))
 
     def check_fits(self, schema: Schema, where: str) -> None:
@@ -113,8 +118,9 @@ class SavedModel:
         settings, solver = ModelSettings(**header["model"]), SolverSettings(**header["solver"])
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
             model = build_model(scaling.shape, settings, solver)
-        weights = {name: x for name, x in tensors.items() if name.startswith("weights/")}
-        model.load_state_dict({name.removeprefix("weights/"): x for name, x in weights.items()})
+            errors = _under("uncertainty/", tensors)
+            uncertainty = Uncertainty.from_tensors(errors, model.settings) if errors else None
+        model.load_state_dict(_under("weights/", tensors))
         return cls(
             model=model.eval(),
             scaling=scaling,
@@ -125,7 +131,12 @@ class SavedModel:
             static=tensors["static"].numpy(),
             horizon=header["horizon"],
             trained_on=[from_tree(TrainedSpan, span) for span in header["trained_on"]],
+            uncertainty=uncertainty,
         )
+
+
+def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}
 
 
 def _upgrade(header: dict[str, Any], url: str) -> dict[str, Any]:

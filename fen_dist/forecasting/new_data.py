@@ -12,7 +12,11 @@ from data_prep.io.errors import require
 from data_prep.meshing import Interpolation, mesh_source, source_nodes
 from data_prep.records import DEFAULT_NODES, Frames, Mesh, NodeChoice, SourceNodes, Trajectory
 from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.forecasting.new_stations import with_new_stations
+from fen_dist.forecasting.source import Source
 from fen_dist.forecasting.start import ForecastStart, start_frame
+from fen_dist.forecasting.times import find_frame
+from fen_dist.models.history import TRAILING_STEPS
 from fen_dist.windows.fill import LOOKBACK
 
 log = logging.getLogger(__name__)
@@ -35,6 +39,21 @@ class Subset:
         if not frames:
             return np.empty((0, *self.shape[1:]))
         return _at(self.source[frames[0] : frames[-1] + 1 : frames.step], self.nodes)
+
+
+def starts_in_raw(
+    saved: SavedModel, raw: SourceTrajectory, starts: list[Any], count: float | None
+) -> list[ForecastStart]:
+    """Return the starts, all on the mesh that the latest of them gets."""
+    if len(starts) == 1:
+        return [start_in_raw(saved, raw, starts[0], count)]
+    frames = [find_frame(when, raw.times, saved.schema) for when in starts]
+    last, stride = start_in_raw(saved, raw, max(frames), count), _stride(saved, raw)
+    require(
+        len({frame % stride for frame in frames}) == 1,
+        f"The model reads one frame in {stride}, so forecast.starts must keep that rhythm.",
+    )
+    return [last.moved(frame // stride, saved.schema) for frame in frames]
 
 
 def start_in_raw(
@@ -60,6 +79,9 @@ def start_in_raw(
 
     if nodes is not None:
         mesh, static = replace(saved.mesh, source_nodes=nodes), saved.static
+        if raw.domain.kind == "stations" and raw.domain.size > np.count_nonzero(nodes >= 0):
+            recent = raw.values[max(0, start + 1 - TRAILING_STEPS) : start + 1]
+            mesh, static = with_new_stations(mesh, static, source(), recent, schema)
     else:
         require(
             raw.has_rule_fields,
@@ -84,9 +106,8 @@ def start_in_raw(
         observed=np.empty(0, np.int64),
     )
     whole = Subset(raw.values, frames, np.arange(raw.domain.size))
-    return ForecastStart(
-        trajectory, start // stride, raw.domain, lambda: source().usable, whole.__getitem__
-    )
+    everywhere = Source(raw.domain, lambda: source().usable, whole.__getitem__)
+    return ForecastStart(trajectory, start // stride, everywhere)
 
 
 def _own_nodes(saved: SavedModel, raw: SourceTrajectory) -> np.ndarray | None:

@@ -1,16 +1,16 @@
 """Where a forecast begins: a trajectory on a mesh, and its start frame."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from data_prep.io.errors import UserError, listing, require
-from data_prep.records import Domain, Frames, Level, Schema, Trajectory
+from data_prep.records import Frames, Level, Schema, Trajectory
 from fen_dist.forecasting.model_file import SavedModel
+from fen_dist.forecasting.source import Source
 from fen_dist.forecasting.times import SAME_TIME, find_frame
 
 if TYPE_CHECKING:
@@ -23,51 +23,40 @@ log = logging.getLogger(__name__)
 class ForecastStart:
     trajectory: Trajectory
     start: int
-    source: Domain
-    """The data's own nodes."""
-    usable: Callable[[], np.ndarray]
-    """Returns which of those are not land."""
-    source_values: Callable[[slice], np.ndarray]
-    """Returns the trajectory's frames at all of those, shaped (frame, node, feature)."""
+    source: Source
 
     @classmethod
     def in_store(cls, saved: SavedModel, level: Level, name: int | str | None, when: Any) -> Self:
-        from data_prep.store import read_source_values, source_nodes_of
+        from data_prep.store import StoredSources
 
         saved.check_fits(level.schema, level.store)
         trajectory = choose_trajectory(level.trajectories, name)
-        index = level.trajectories.index(trajectory)
-        source = source_nodes_of(level, index)
+        source = Source.in_store(StoredSources(level), level.trajectories.index(trajectory))
         values, fixed = trajectory.values, trajectory.mesh.fixed
-        start = start_frame(when, trajectory.times, values, fixed, level.schema)
-        source_values = partial(read_source_values, level, index)
-        return cls(trajectory, start, source.domain, lambda: source.usable, source_values)
+        return cls(
+            trajectory, start_frame(when, trajectory.times, values, fixed, level.schema), source
+        )
 
-    def nodes(self, schema: Schema) -> Domain:
-        """The mesh with the data's very coordinates, so that its nodes can select from the data."""
-        mesh, source = self.trajectory.mesh, self.source
-        nodes, coordinates = np.asarray(mesh.source_nodes), np.empty_like(mesh.points)
-        if (absent := nodes < 0).any():
-            coordinates[absent] = schema.unproject(mesh.points[absent])
-        index = np.unravel_index(nodes[~absent], source.shape)
-        for number, axis in enumerate(source.axes):
-            coordinates[~absent, number] = source.spread(axis, axis.values)[index]
-        labels = source.labels and tuple(source.labels[n] if n >= 0 else "" for n in nodes)
-        return schema.domain(coordinates, mesh.drawn_cells, labels)
+    def moved(self, when: Any, schema: Schema) -> Self:
+        """Return another start in the same trajectory."""
+        own = self.trajectory
+        return replace(self, start=start_frame(when, own.times, own.values, own.mesh.fixed, schema))
 
     @property
     def time(self) -> float:
         return float(self.trajectory.times[self.start])
 
-    def check_known(self, times: np.ndarray, saved: SavedModel) -> None:
-        """Refuse a forecast to `times` that would have to guess forcing or prescribed values."""
-        schema, trajectory = saved.schema, self.trajectory
-        if self.start + 1 < saved.model.context:
+    def warn_if_early(self, context: int) -> None:
+        if self.start + 1 < context:
             log.warning(
                 "The model reads up to %d frames but has only %d. Earlier frames would give a "
                 "better forecast.",
-                *(saved.model.context, self.start + 1),
+                *(context, self.start + 1),
             )
+
+    def check_known(self, times: np.ndarray, saved: SavedModel) -> None:
+        """Refuse a forecast to `times` that would have to guess forcing or prescribed values."""
+        schema, trajectory = saved.schema, self.trajectory
         needed: list[tuple[str, Frames, int, Any]] = [
             (name, trajectory.forcing, column, slice(None))
             for column, name in enumerate(schema.forcing)

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from data_prep.io.formats import Floats
-from data_prep.records import Level, Trajectory
+from data_prep.records import Level, Schema, Trajectory
+from fen_dist.forecasting.source import Source
 
 _SAMPLES = 8
 
@@ -22,6 +23,8 @@ class TrainedSpan:
     times: Floats
     values: Floats
     """The first variable at `point` and `times`."""
+    end: float
+    """The time of its last validation frame, or else `last`."""
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> Self:
@@ -32,20 +35,15 @@ class TrainedSpan:
         first, last = trajectory.times[[frames[0], frames[-1]]].tolist()
         known = ~np.isnan(values)
         times = trajectory.times[chosen[known]]
-        return cls(trajectory.name, first, last, mesh.points[node], times, values[known])
+        end = float(trajectory.times[trajectory.splits["val"].stop - 1])
+        return cls(trajectory.name, first, last, mesh.points[node], times, values[known], end)
 
-    def overlaps_test_split(self, level: Level, index: int) -> bool:
-        """Whether that trajectory holds the same data, and tests on some of these frames."""
-        from data_prep.store import read_source_values, source_nodes_of
-
-        trajectory = level.trajectories[index]
-        tested = trajectory.times[trajectory.splits["test"]]
-        if not ((tested >= self.first) & (tested <= self.last)).any():
-            return False
-        points = level.schema.project(source_nodes_of(level, index).domain.coordinates)
+    def is_in(self, times: np.ndarray, source: Source, schema: Schema) -> bool:
+        """Whether the data with these frame `times` has the same values, at one time at least."""
+        points = schema.project(source.domain.coordinates)
         node = np.nanargmin(np.square(points - self.point).sum(axis=1))
-        _, frames, samples = np.intersect1d(trajectory.times, self.times, return_indices=True)
-        found = [read_source_values(level, index, slice(i, i + 1))[0, node, 0] for i in frames]
+        _, frames, samples = np.intersect1d(times, self.times, return_indices=True)
+        found = [source.values(slice(i, i + 1))[0, node, 0] for i in frames]
         return bool(found) and np.allclose(found, self.values[samples], rtol=1e-6, atol=0)
 
 
@@ -55,9 +53,16 @@ def trained_spans(level: Level) -> list[TrainedSpan]:
 
 def first_tested(spans: list[TrainedSpan], level: Level) -> TrainedSpan | None:
     """Return a span that the test split overlaps. Among many trajectories, names must match."""
+    from data_prep.store import StoredSources
+
     numbers = {trajectory.name: index for index, trajectory in enumerate(level.trajectories)}
+    sources = StoredSources(level)
     for span in spans:
-        index = numbers.get(span.name, 0 if len(numbers) == 1 else None)
-        if index is not None and span.overlaps_test_split(level, index):
+        if (index := numbers.get(span.name, 0 if len(numbers) == 1 else None)) is None:
+            continue
+        times = level.trajectories[index].times
+        tested = times[level.trajectories[index].splits["test"]]
+        overlaps = ((tested >= span.first) & (tested <= span.last)).any()
+        if overlaps and span.is_in(times, Source.in_store(sources, index), level.schema):
             return span
     return None

@@ -28,13 +28,16 @@ class Site:
     """(feature, vertex, cell): each node's training mean."""
     static: Tensor
     """(static field, vertex, cell)"""
+    moments: Tensor
+    """(2, feature + forcing field, 1, cell): see `Inputs`."""
+    time_unit: float
+    """That of the model's rates, in the data's time unit."""
 
     @classmethod
     def of(cls, mesh: Geometry, inputs: Inputs, settings: ModelSettings) -> Self:
         """Return the site on `mesh`, which is the inputs' own or a block of it."""
-        own, wanted = (
-            x[inputs.window[mesh.cells[0]]] for x in inputs.spacings(settings.resolution)
-        )
+        window = inputs.window[mesh.cells[0]]
+        own, wanted = (x[window] for x in inputs.spacings(settings.resolution))
         # A cell far thinner than its mesh's others gets a shorter length, or it would be stiff.
         thickness = mesh.hat_gradients.square().sum(dim=0).amax(dim=0).rsqrt()
         return cls(
@@ -45,6 +48,8 @@ class Site:
             convergence=mesh.convergence(open_boundary=settings.boundary == "open"),
             node_mean=mesh.gather(inputs.node_mean),
             static=mesh.gather(inputs.static),
+            moments=inputs.to_device(inputs.moments).permute(1, 2, 0)[:, :, None, window],
+            time_unit=inputs.time_step / inputs.rate_unit,
         )
 
 
@@ -67,3 +72,20 @@ class Cells:
         values = site.mesh.gather(u)
         known = site.mesh.gather(forcing(t)) if forcing else site.static[:0]
         return cls(site, t, values, site.mesh.gradient(values), known)
+
+    @property
+    def data_values(self) -> Tensor:
+        """(feature, vertex, cell), in the data's units."""
+        mean, std = self.site.moments[:, : len(self.values)]
+        return mean + std * self.values
+
+    @property
+    def data_forcing(self) -> Tensor:
+        """(forcing field, vertex, cell), in the data's units."""
+        mean, std = self.site.moments[:, len(self.values) :]
+        return mean + std * self.forcing
+
+    def from_data_rates(self, rates: Tensor) -> Tensor:
+        """Return a term's result for `rates` (feature, vertex, cell) in the data's units, per day
+        for dated data and otherwise per the data's time unit."""
+        return rates * self.site.time_unit / self.site.moments[1, : len(self.values)]

@@ -33,7 +33,7 @@ _LATENT = {
     "memory_stages": 2,
     "hidden_fields": None,
     "dropout": 0.2,
-    "smoothness": 3.0,
+    "smoothness": 10.0,
     "pooling": False,
     "drift": None,
     "cycles": None,

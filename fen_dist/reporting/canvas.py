@@ -53,5 +53,9 @@ def encode(drawing: Figure, kind: str) -> bytes:
     return content.getvalue()
 
 
+def shortened(name: str, most: int) -> str:
+    return name if len(name) <= most else f"{name[: (most - 1) // 2]}…{name[-((most - 1) // 2) :]}"
+
+
 def with_units(name: str, units: str) -> str:
     return f"{name} [{units}]" if units else name

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from traceback import walk_stack
 
 LONGEST_SILENCE = 8.0
+_LOGGERS = logging.getLogger("fen_dist"), logging.getLogger("data_prep")
 
 
 class Printer(logging.Handler):
@@ -41,14 +42,14 @@ class Printer(logging.Handler):
 
 
 def send_log_to(handler: logging.Handler) -> None:
-    for package in ("fen_dist", "data_prep"):
-        logger = logging.getLogger(package)
+    for logger in _LOGGERS:
         logger.setLevel(logging.DEBUG)
         logger.handlers, logger.propagate = [handler], False
 
 
 @contextmanager
 def printing_the_log() -> Iterator[None]:
+    before = [(logger, logger.level, logger.handlers, logger.propagate) for logger in _LOGGERS]
     printer, done = Printer(), threading.Event()
     send_log_to(printer)
     threading.Thread(target=printer.break_silences, args=(done,), daemon=True).start()
@@ -56,6 +57,9 @@ def printing_the_log() -> Iterator[None]:
         yield
     finally:
         done.set()
+        for logger, level, handlers, propagate in before:
+            logger.setLevel(level)
+            logger.handlers, logger.propagate = handlers, propagate
 
 
 def _in_a_debugger() -> bool:

@@ -10,6 +10,8 @@ from data_prep.records import Mesh, Schema
 from fen_dist.evaluation.scoring import attempt
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.models.base import Model
+from fen_dist.uncertainty.calibrated import Uncertainty
+from fen_dist.uncertainty.distribution import BAND, Distribution
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
@@ -25,11 +27,20 @@ class ExampleForecast:
     """(frame, node, feature)"""
     forecast: np.ndarray
     """(frame, node, feature); NaN after the start if it diverged."""
+    band: np.ndarray | None
+    """(2, frame, node, feature): the 5% and the 95% quantile."""
+    past_times: np.ndarray
+    past: np.ndarray
+    """(frame, node, feature): as many frames before the start as follow it."""
     dynamics: Dynamics | None
+    stations: tuple[str, ...] | None = None
+    """If the nodes are stations, their names."""
 
     @classmethod
     @torch.no_grad()
-    def of(cls, model: Model, loader: Loader, windows: Windows) -> Self:
+    def of(
+        cls, model: Model, loader: Loader, windows: Windows, uncertainty: Uncertainty | None = None
+    ) -> Self:
         """Forecast the middle one of `windows`, which is chosen without regard to its error."""
         index, schema = len(windows) // 2, windows.level.schema
         number, start = windows.starts[index]
@@ -41,6 +52,13 @@ class ExampleForecast:
         values[0] = inputs.state
         if (forecast := attempt(model.eval(), inputs)) is not None:
             values[1:] = forecast.values
+        scaling, band, before = loader.scaling, None, slice(max(0, start - windows.horizon), start)
+        centre = scaling.restore(inputs.by_window(values)[0], times).clip(*scaling.bounds)
+        if uncertainty and forecast:
+            (spread,) = inputs.by_window(uncertainty.spread(inputs, forecast.values))
+            spread = np.pad(spread, ((1, 0), (0, 0), (0, 0))) * scaling.moments(times)[1]
+            distribution = Distribution(centre, spread, uncertainty.shape, scaling.bounds)
+            band = np.array([distribution.quantile(level) for level in BAND])
         where = f" in trajectory {trajectory.name}" if len(windows.level.trajectories) > 1 else ""
         return cls(
             label=f"from {schema.format_time(times[0])}{where}",
@@ -48,6 +66,9 @@ class ExampleForecast:
             mesh=trajectory.mesh,
             times=times,
             truth=trajectory.values[frames],
-            forecast=loader.scaling.restore(values.mT.cpu().numpy(), times),
+            forecast=centre,
+            band=band,
+            past_times=trajectory.times[before],
+            past=trajectory.values[before],
             dynamics=Dynamics.of(model, inputs, loader.scaling, schema, trajectory.mesh),
         )

@@ -7,7 +7,15 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from fen_dist.forecasting.dynamics import Dynamics
 from fen_dist.models.base import Model
-from fen_dist.reporting.canvas import MOST_FEATURES, WIDTH, encode, figure, png, with_units
+from fen_dist.reporting.canvas import (
+    MOST_FEATURES,
+    WIDTH,
+    encode,
+    figure,
+    png,
+    shortened,
+    with_units,
+)
 from fen_dist.reporting.example import ExampleForecast
 from fen_dist.reporting.views import Limits, Map, view_of
 from fen_dist.windows.loader import Loader
@@ -25,14 +33,19 @@ class Maps:
     """Each picture has a row for each feature, up to `MOST_FEATURES`."""
 
     def __init__(self, example: ExampleForecast) -> None:
-        self.example, self.view = example, view_of(example.mesh, example.schema)
+        self.example = example
+        self.view = view_of(example.mesh, example.schema, stations=bool(example.stations))
         self.names = example.schema.variables[:MOST_FEATURES]
 
-    def animation(self) -> tuple[list[bytes], list[str]]:
-        """JPEGs of evenly spread steps, and their labels."""
+    def animation(self, per_unit: float, unit: str) -> tuple[list[bytes], list[str]]:
+        """JPEGs of evenly spread steps, and their labels. See `time_series` for the arguments."""
         times, schema = self.example.times, self.example.schema
         steps = np.unique(np.linspace(0, len(times) - 1, MOST_FRAMES).round().astype(int)).tolist()
-        labels = [f"step {step}: {schema.format_time(times[step])}" for step in steps]
+        leads = (f"{per_unit * (times[step] - times[0]):.4g} {unit}".strip() for step in steps)
+        labels = [
+            f"{lead} ahead: {schema.format_time(times[i])}"
+            for lead, i in zip(leads, steps, strict=True)
+        ]
         return self.forecast(steps, "jpeg"), labels
 
     def forecast(self, steps: list[int], kind: str) -> list[bytes]:
@@ -57,7 +70,9 @@ class Maps:
                     view.draw_mesh(axes[2])
 
             # Axes and text take most of the time, so they are drawn once for all steps.
-            moving = [artist for ax in grid.flat for artist in (*ax.images, *ax.lines)]
+            moving = [
+                artist for ax in grid.flat for artist in (*ax.images, *ax.lines, *ax.collections)
+            ]
             for artist in moving:
                 artist.set_visible(False)
             canvas = drawing.canvas
@@ -73,6 +88,23 @@ class Maps:
                     drawing.draw_artist(artist)
                 pictures.append(encode(drawing, kind))
             return pictures
+
+    def skill(self, by_node: np.ndarray) -> bytes:
+        """`by_node` is (node, feature, 3): the MAE, the bias and the best reference's MAE."""
+        view = self.view
+        with figure(len(self.names), 3, view.height) as (drawing, grid):
+            for row, (name, axes) in enumerate(zip(self.names, grid, strict=True)):
+                (mae, bias, reference), units = by_node[:, row].T, self.example.schema.units[row]
+                gain = 100 * (1 - mae / np.where(reference > 0, reference, np.nan))
+                reach = min(_centred(gain)[1], 100)
+                for ax, (title, values, limits, colours, label) in zip(axes, (
+                    ("skill", gain, (-reach, reach), "PiYG", "%"),
+                    ("MAE", mae, _limits(mae), "YlOrBr", units),
+                    ("bias", bias, _centred(bias), "RdBu_r", units),
+                ), strict=True):  # fmt: skip
+                    ax.set_title(_title(name, title))
+                    view.scale(view.draw(ax, values, limits, colours), [ax], label)
+            return png(drawing)
 
     def flow(self, dynamics: Dynamics) -> bytes:
         """The start frame, the velocity that carries it, and that velocity's divergence."""
@@ -114,7 +146,7 @@ class Maps:
 
 
 def _title(name: str, what: str) -> str:
-    short = name if len(name) <= 38 else f"{name[:18]}…{name[-18:]}"
+    short = shortened(name, 38)
     return f"{short}: {what}" if len(name) <= 12 else f"{short}\n{what}"
 
 

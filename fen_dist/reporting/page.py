@@ -48,7 +48,7 @@ class Section:
     items: Sequence[Item]
 
 
-def render_page(title: str, summary: str, sections: Sequence[Section]) -> str:
+def render_page(title: str, summary: str, sections: Sequence[Section], verdict: str = "") -> str:
     """Return the page; sections without items are left out."""
     import jinja2
 
@@ -58,4 +58,6 @@ def render_page(title: str, summary: str, sections: Sequence[Section]) -> str:
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters["kind"] = lambda item: type(item).__name__
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(title=title, summary=summary, sections=[s for s in sections if s.items])
+    return template.render(
+        title=title, summary=summary, verdict=verdict, sections=[s for s in sections if s.items]
+    )

@@ -28,6 +28,22 @@ def mae_table(title: str, name: str, columns: Mapping[str, Scores]) -> Table:
         [label, *(_relative(x[label]["mae"], x["persistence"]["mae"]) for x in results)]
         for label in results[0]
     ]
+    if any(x.get("source_mae") is not None for x in columns.values()):
+        pairs = ((x.get("source_mae"), x.get("source_persistence_mae")) for x in columns.values())
+        rows.append(["at all source points", *(_relative(*pair) for pair in pairs)])
+    if all(x.get("held_out", {}).get("mae") is not None for x in columns.values()):
+        own = [x["held_out"] for x in columns.values()]
+        rows.append(
+            [
+                "at held-out stations",
+                *(_relative(x["mae"], x["interpolated_persistence_mae"]) for x in own),
+            ]
+        )
+    if all(x.get("coverage_90") is not None for x in columns.values()):
+        rows.append(
+            ["CRPS", *(_relative(x["crps"], x["persistence_mae"]) for x in columns.values())]
+        )
+        rows.append(["within the 90% band", *(f"{x['coverage_90']:.1%}" for x in columns.values())])
     counts = {"windows": "windows", "nfe": "evaluations a window", "diverged": "diverged windows"}
     rows += [[label, *(f"{x[k]:,.0f}" for x in columns.values())] for k, label in counts.items()]
     diverged = any(scores["diverged"] for scores in columns.values())
@@ -38,12 +54,30 @@ def mae_table(title: str, name: str, columns: Mapping[str, Scores]) -> Table:
 def feature_table(name: str, scores: Scores, units: Sequence[str]) -> Table:
     results = by_forecaster(name, scores)
     rows = [
-        [feature, unit, kind.upper()]
+        [feature, unit, kind if kind == "bias" else kind.upper()]
         + [number(x[f"{kind}_by_feature"][feature]) for x in results.values()]
         for feature, unit in zip(scores["mae_by_feature"], units, strict=True)
-        for kind in ("mae", "rmse")
+        for kind in ("mae", "rmse", "bias")
     ]
-    return Table("Error by variable", ["", "units", "", *results], rows)
+    correlations = scores["anomaly_correlation_by_feature"].items()
+    listed = ", ".join(f"{key} {'-' if x is None else format(x, '.2f')}" for key, x in correlations)
+    note = f"Bias is the forecast less the truth. The model's anomaly correlation: {listed}."
+    return Table("Error by variable", ["", "units", "", *results], rows, note)
+
+
+def threshold_table(name: str, scores: Scores) -> Table:
+    rows = [
+        [f"{x['variable']} above {x['threshold']:g}"]
+        + [f"{x[key]:,}" for key in ("events", "hits", "false_alarms")]
+        + [number(brier) for brier in x["brier"].values()]
+        for x in scores["thresholds"]
+    ]
+    note = (
+        "Counted over all windows, steps and nodes. Hits and false alarms are forecasts of 50% or "
+        "more. The last three columns are Brier scores, of which lower is better."
+    )
+    header = ["", "happened", "hits", "false alarms", name, "climatology", "persistence"]
+    return Table("Thresholds", header, rows, note)
 
 
 def experiment_tables(evaluation: Mapping[str, Any]) -> dict[str, Table]:
@@ -92,8 +126,10 @@ def comparison_tables(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> list
     return tables
 
 
-def _relative(mae: float, persistence: float) -> str:
-    return f"{mae:.4g} ({mae / persistence:.3f})" if persistence else number(mae)
+def _relative(mae: float | None, persistence: float | None) -> str:
+    return (
+        f"{mae:.4g} ({mae / persistence:.3f})" if persistence and mae is not None else number(mae)
+    )
 
 
 def _spread(values: Sequence[float], form: str) -> str:

@@ -1,6 +1,7 @@
 """Tables for the terminal."""
 
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fen_dist.reporting.scores import closing_table
+from fen_dist.reporting.scores import Scores, closing_table
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -24,8 +25,13 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
     console.print(table)
 
 
+def print_verdict(scores: Scores) -> None:
+    print(f"\n{textwrap.fill(scores['verdict'], 100)}")
+
+
 def print_closing_table(name: str, metrics: dict[str, Any]) -> None:
-    """Set the model's MAE beside the references'."""
+    """Print the verdict, and the model's MAE beside the references'."""
+    print_verdict(metrics["test"])
     table = closing_table(name, metrics)
     print_table(table.title, table.header, table.rows)
     print(table.note)

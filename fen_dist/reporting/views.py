@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from data_prep.meshing import Interpolation
 from data_prep.records import Mesh, Schema
 from fen_dist.reporting.canvas import with_units
+from fen_dist.reporting.outlines import outlines
 
 PIXELS = 300
 """Along a map's longer side. Drawing pixels costs the same whatever the size of the mesh."""
@@ -18,11 +19,13 @@ MOST_CELLS_DRAWN = 5000
 Limits = tuple[float, float]
 
 
-def view_of(mesh: Mesh, schema: Schema) -> "Curve | Map":
+def view_of(mesh: Mesh, schema: Schema, *, stations: bool = False) -> "Curve | Map":
     names = schema.coordinates or "xyz"[: mesh.points.shape[1]]
     units = schema.coordinate_units or [""] * len(names)
     labels = [with_units(*pair) for pair in zip(names, units, strict=True)]
-    return Curve(mesh, labels[0]) if len(labels) == 1 else Map(mesh, schema, labels)
+    if len(labels) == 1:
+        return Curve(mesh, labels[0])
+    return (StationMap if stations and len(labels) == 2 else Map)(mesh, schema, labels)
 
 
 class Curve:
@@ -44,6 +47,10 @@ class Curve:
 
 
 class Map:
+    background = "#e3e3e3"
+    margin = 0.0
+    """Around the nodes, as a share of their extent."""
+
     def __init__(self, mesh: Mesh, schema: Schema, labels: list[str]) -> None:
         self.mesh, self.aspect, self.note = mesh, 1.0, ""
         coordinates, in_degrees = mesh.points, False
@@ -63,8 +70,19 @@ class Map:
         for axis in set(range(len(labels))) - set(self.plane):
             self.note = f"The maps show the slice at {labels[axis]} = {middle[axis]:.4g}."
         self.labels = [labels[axis] for axis in self.plane]
-        low, high = low[self.plane], high[self.plane]
+        margin = max(self.margin, 0.04 if schema.projection else 0) * (high - low)
+        low, high = (low - margin)[self.plane], (high + margin)[self.plane]
         self.extent = low[0], high[0], low[1], high[1]
+        self.outlines = []
+        if schema.projection and list(self.plane) == [0, 1]:
+            west = (low[0] + high[0]) / 2 - 180
+
+            def place(x: np.ndarray) -> np.ndarray:
+                if not in_degrees:
+                    return schema.project(x)
+                return np.column_stack([(x[:, 0] - west) % 360 + west, x[:, 1]])
+
+            self.outlines = outlines(place, degrees, self.extent)
 
         true_shape = self.aspect * (high - low)[1] / (high - low)[0]
         self.shape = float(np.clip(true_shape, 0.2, 1.6))
@@ -77,7 +95,14 @@ class Map:
         self.to_pixels = Interpolation.to(mesh, schema.project(pixels) if in_degrees else pixels)
 
     def draw(self, axes: Axes, values: np.ndarray, limits: Limits, colours: str) -> Any:
-        axes.set(facecolor="#e3e3e3", box_aspect=self.shape)
+        axes.set(
+            facecolor=self.background,
+            box_aspect=self.shape,
+            xlim=self.extent[:2],
+            ylim=self.extent[2:],
+        )
+        for line, colour in zip(self.outlines, ("#1c2330", "#6b7486"), strict=False):
+            axes.plot(*line.T, color=colour, linewidth=0.6)
         specification = axes.get_subplotspec()
         assert specification
         if specification.is_last_row():
@@ -88,6 +113,9 @@ class Map:
             axes.tick_params(labelleft=False)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(4))
+        return self._paint(axes, values, limits, colours)
+
+    def _paint(self, axes: Axes, values: np.ndarray, limits: Limits, colours: str) -> Any:
         image = axes.imshow(
             self._raster(values), colours, aspect="auto", origin="lower", extent=self.extent
         )
@@ -118,3 +146,22 @@ class Map:
 
     def _raster(self, values: np.ndarray) -> np.ndarray:
         return self.to_pixels(values).reshape(*self.grid.shape[:2], *values.shape[1:])
+
+
+class StationMap(Map):
+    """Draws a marker at each station, and a hollow one where it has no value."""
+
+    background, margin = "#f4f6f9", 0.08
+
+    def _paint(self, axes: Axes, values: np.ndarray, limits: Limits, colours: str) -> Any:
+        size = float(np.clip(4000 / len(values), 4, 60))
+        x, y = self.coordinates.T
+        markers = axes.scatter(x, y, size, values, cmap=colours, plotnonfinite=True, zorder=3)
+        markers.set(clim=limits, edgecolor="#566074", linewidth=0.4)
+        return markers
+
+    def update(self, artist: Any, values: np.ndarray) -> None:
+        artist.set_array(np.ma.masked_invalid(values))
+
+    def draw_mesh(self, axes: Axes) -> None:
+        """Leave the map to the stations."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from data_prep.records import Level
 from fen_dist.batch import TrainingSummary
-from fen_dist.evaluation.references import LastCycle, Persistence, fitting_batches
-from fen_dist.evaluation.scoring import ForecastFunction, score
+from fen_dist.evaluation.calendar_references import LastCycle, calendar_cycles
+from fen_dist.evaluation.references import Persistence, fitting_batches
+from fen_dist.evaluation.scoring import score
 from fen_dist.models.history import TRAILING_STEPS, History
 from fen_dist.models.settings import ModelSettings
 from fen_dist.ranks import Ranks
@@ -33,7 +33,7 @@ _COMPARED_WINDOWS = 64
 def with_data_rules(model: ModelSettings, train: Windows, scaling: Scaling) -> ModelSettings:
     """Fill in, and say, what is unset of `cycles`, `cycle_steps` and `drift`."""
     if model.cycles is None:
-        found = _calendar_cycles(train.level)
+        found = calendar_cycles(train.level, FEWEST_CYCLES)
         model = replace(model, cycles=list(found.values()))
         if found:
             log.info("The model sees the time of %s (model.cycles).", " and of ".join(found))
@@ -81,31 +81,17 @@ def summarise(train: Windows, scaling: Scaling) -> TrainingSummary:
     return TrainingSummary(change, from_training, from_trailing, low, high)
 
 
-def _calendar_cycles(level: Level) -> dict[str, float]:
-    """Return the cycles that the frames resolve, and that training sees often enough."""
-    if not level.schema.year:
-        return {}
-    times = np.concatenate([t.times[t.splits["train"]] for t in level.trajectories])
-    step = level.statistics.time_step
-    periods = {"day": 1.0, "year": level.schema.year}
-    return {
-        k: x
-        for k, x in periods.items()
-        if 1.99 * step < x <= (np.ptp(times) + step) / FEWEST_CYCLES
-    }
-
-
 def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> float:
     steps = round(min(model.cycles or [0]) / scaling.time_step, 3)
     whole = train[train.starts[:, 1] >= steps].spaced(_COMPARED_WINDOWS)
     if not 2 <= steps <= min(LONGEST_CYCLE, (model.context or math.inf) - 1) or not len(whole):
         return 0.0
-    references: dict[str, ForecastFunction] = {
-        "cycle": LastCycle(steps),
-        "persistence": Persistence(scaling),
-    }
-    scores = score(references, whole, Loader(scaling, math.ceil(steps) + 1), Ranks())
-    cycle, persistence = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
+    plain, rules = (
+        {"persistence": Persistence(scaling)},
+        {"cycle": LastCycle(min(model.cycles or [])).change},
+    )
+    scores = score(plain, whole, Loader(scaling), Ranks(), rules=rules)
+    persistence, cycle = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
     return steps if cycle < persistence else 0.0
 
 

@@ -3,14 +3,15 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from data_prep.records import Level
 from fen_dist.config.settings import Given
-from fen_dist.evaluation.metrics import experiment
 from fen_dist.forecasting.datasets import dynamics_dataset
 from fen_dist.forecasting.exports import export
-from fen_dist.reporting.example import ExampleForecast
+from fen_dist.forecasting.verifying import Verified, Verifier
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.report import EVALUATION, model_checksum, write_page
+from fen_dist.runs.report import EVALUATED_NODES, EVALUATION, example_of, model_checksum, write_page
 from fen_dist.runs.trained import data_of_run, level_for, load_model
 from fen_dist.windows.splits import Windows
 
@@ -31,13 +32,26 @@ def evaluate_run(given: Given, folder: RunFolder) -> dict[str, Any]:
     # All windows are found first, so that a mistake is told before any long work.
     own, longer = windows(level), windows(level, wanted.horizon or saved.horizon)
     meshes = [windows(level_for(saved, data, given.settings.dask, nodes)) for nodes in wanted.nodes]
-    results: dict[tuple[str, int], dict[str, Any]] = {}
+    above = given.settings.forecast.above or folder.settings().forecast.above
+    results: dict[tuple[str, int], Verified] = {}
 
     def scored(windows: Windows) -> dict[str, Any]:
-        key = windows.level.name, windows.horizon
-        if key not in results:
-            results[key] = experiment(saved.model, saved.loader(), windows)
-        return results[key]
+        level, horizon = windows.level, windows.horizon
+        nodes = round(
+            np.mean([len(level.trajectories[n].mesh.points) for n in windows.starts[:, 0]])
+        )
+        if (key := (level.name, horizon)) not in results:
+            log.info("Scoring %d window(s) of %d steps on %d nodes.", len(windows), horizon, nodes)
+            results[key] = Verifier(saved, Windows.of_split(level, "train", horizon), above)(
+                windows, wanted.split
+            )
+        found = results[key]
+        return {
+            "nodes": nodes,
+            "horizon": horizon,
+            **found.scores,
+            "mae_by_window": found.by_window,
+        }
 
     evaluation = {
         "model": saved.model.settings.name,
@@ -50,7 +64,8 @@ def evaluate_run(given: Given, folder: RunFolder) -> dict[str, Any]:
         "extrapolation": scored(longer) if wanted.horizon else None,
     }
     folder.write_json(EVALUATION, evaluation)
-    example = ExampleForecast.of(saved.model, saved.loader(), own)
+    folder.write_table(EVALUATED_NODES, results[level.name, own.horizon].by_node)
+    example = example_of(saved, own)
     if example.dynamics:
         arrays = dynamics_dataset(example.dynamics, example.schema, example.mesh, example.times[0])
         export(arrays, folder / "dynamics.nc")

@@ -2,20 +2,22 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from data_prep.records import SPLITS
 from data_prep.store import open_level
-from fen_dist.evaluation.metrics import final_metrics
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.forecasting.trained_on import trained_spans
-from fen_dist.models.base import Model
+from fen_dist.forecasting.verifying import Verifier
 from fen_dist.ranks import Ranks
 from fen_dist.runs.data_rules import summarise
 from fen_dist.runs.first_model import load_parent, new_model
-from fen_dist.runs.folder import HistoryWriter
+from fen_dist.runs.folder import NODE_SCORES, HistoryWriter, RunFolder
 from fen_dist.runs.plan import Plan
 from fen_dist.runs.tracking import picture, tracked
+from fen_dist.training.calibration import calibrate
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
 from fen_dist.training.loop import Training
@@ -23,7 +25,17 @@ from fen_dist.training.state import Progress
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
-HEADLINES = ("mae", "mae_by_feature", "persistence_mae", "damped_persistence_mae", "nfe")
+HEADLINES = (
+    "mae",
+    "mae_by_feature",
+    "persistence_mae",
+    "damped_persistence_mae",
+    "best_reference",
+    "best_reference_mae",
+    "crps",
+    "coverage_90",
+    "nfe",
+)
 
 
 def set_up_training(
@@ -53,15 +65,14 @@ def set_up_training(
     )
 
 
-def save_model(plan: Plan, training: Training) -> None:
-    """Write the weights that `training.model` has now to the run's model file."""
+def trained_model(plan: Plan, training: Training) -> SavedModel:
+    """Return `training.model` with all that its file holds, but for its uncertainty."""
     windows = training.train
     first = windows.level.trajectories[windows.starts[0, 0]]
     model, scaling, schema = training.model, training.loader.scaling, windows.level.schema
     parent = load_parent(plan.settings)
     spans = [*(parent.trained_on if parent else []), *trained_spans(windows.level)]
-    saved = SavedModel(model, scaling, schema, first.mesh, first.static, windows.horizon, spans)
-    saved.save(plan.folder / FILE_NAME)
+    return SavedModel(model, scaling, schema, first.mesh, first.static, windows.horizon, spans)
 
 
 def execute(
@@ -74,9 +85,15 @@ def execute(
     training = set_up_training(plan, ranks, callbacks, stop)
     with tracked(plan, training) as tracker:
         progress = training.run()
+        saved = trained_model(plan, training)
+        saved = replace(
+            saved, uncertainty=calibrate(saved.model, training.loader, training.val, ranks)
+        )
         if ranks.leads:
-            save_model(plan, training)
-        metrics = run_metrics(training.model, training.loader, training.val, ranks, progress)
+            saved.save(plan.folder / FILE_NAME)
+        metrics = score_run(
+            plan.folder, saved, training.val, ranks, progress, plan.settings.forecast.above
+        )
         if ranks.leads:
             plan.folder.write_json("metrics.json", metrics)
         brief = {
@@ -86,16 +103,30 @@ def execute(
     return metrics
 
 
-def run_metrics(
-    model: Model, loader: Loader, windows: Windows, ranks: Ranks, progress: Progress
+def score_run(
+    folder: RunFolder,
+    saved: SavedModel,
+    windows: Windows,
+    ranks: Ranks,
+    progress: Progress,
+    above: dict[str, list[float]],
 ) -> dict[str, Any]:
-    """The content of `metrics.json`, scored on the mesh and the horizon of `windows`."""
+    """Return the content of `metrics.json`, on the mesh and the horizon of `windows`.
+
+    The first rank writes the test split's scores by node.
+    """
+    splits = {split: Windows.of_split(windows.level, split, windows.horizon) for split in SPLITS}
+    verifier = Verifier(saved, splits["train"], above)
+    val, test = (verifier(splits[split], split, ranks) for split in ("val", "test"))
+    if ranks.leads:
+        folder.write_table(NODE_SCORES, test.by_node)
     return {
-        "model": model.settings.name,
-        "parameters": sum(p.numel() for p in model.parameters()),
+        "model": saved.model.settings.name,
+        "parameters": sum(p.numel() for p in saved.model.parameters()),
         "horizon": windows.horizon,
         "epochs": progress.epoch,
         "best_epoch": progress.best_epoch,
         "seconds": progress.seconds,
-        **final_metrics(model, windows.level, windows.horizon, loader, ranks),
+        "val": val.scores,
+        "test": test.scores,
     }

@@ -4,7 +4,7 @@ import json
 import logging
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from data_prep.io import files
 from data_prep.io.errors import require
@@ -14,16 +14,21 @@ from fen_dist.config.checking import check
 from fen_dist.config.keys import keys, sections
 from fen_dist.config.settings import Settings
 from fen_dist.config.yaml_files import Tree, read_tree, to_yaml
+from fen_dist.spreadsheet import as_text
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.state import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 FORMAT = 2
 SETTINGS_FILES = ("config.yaml", "best.yaml", "cheapest.yaml")
+NODE_SCORES = "node_scores.csv"
 OUTPUTS = {
     "config.yaml", "history.jsonl", "metrics.json", "model.safetensors", "report.html",
-    "checkpoints", "trials.csv", "best.yaml",
+    "checkpoints", "trials.csv", "best.yaml", NODE_SCORES,
 }  # fmt: skip
 
 
@@ -66,9 +71,16 @@ class RunFolder:
             "Choose another run.dir.",
         )
 
-    def record(self, settings: Settings, level: str, fingerprint: str) -> None:
-        """Begin or continue a run or a sweep on the level with this name and fingerprint."""
-        self.write_json("data.json", {"format": FORMAT, "level": level, "fingerprint": fingerprint})
+    def record(
+        self, settings: Settings, level: str, fingerprint: str, shares: list[float] | None = None
+    ) -> None:
+        """Begin or continue a run or a sweep on the level with this name and fingerprint.
+
+        `shares` are the splits' shares of the frames. Those of the run's beginning are kept.
+        """
+        data = {"format": FORMAT, "level": level, "fingerprint": fingerprint}
+        shares = (self.has("data.json") and self.read_json("data.json").get("shares")) or shares
+        self.write_json("data.json", {**data, "shares": shares} if shares else data)
         files.write(self / "config.yaml", to_yaml(settings))
 
     def read_json(self, name: str) -> Any:
@@ -76,6 +88,10 @@ class RunFolder:
 
     def write_json(self, name: str, content: Any) -> None:
         files.write(self / name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
+        inert = table.apply(lambda x: x if x.dtype.kind == "f" else x.map(as_text))
+        files.write(self / name, inert.rename(columns=as_text).to_csv(index=False))
 
     def history(self) -> list[dict[str, Any]]:
         text = files.read(self / "history.jsonl") if self.has("history.jsonl") else b""
@@ -113,7 +129,7 @@ class HistoryWriter(Callback):
         # A finished run that trains on is unfinished again. Its model stays until it is replaced.
         if not self.has_stepped:
             self.has_stepped = True
-            for name in ("report.html", "metrics.json"):
+            for name in ("report.html", "metrics.json", NODE_SCORES):
                 files.remove(self.folder / name)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:

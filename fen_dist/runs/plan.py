@@ -11,6 +11,7 @@ from data_prep.convert import pipeline
 from data_prep.io.errors import UserError, require
 from data_prep.records import SPLITS, Level
 from fen_dist.config.settings import ResolvedSettings, Settings
+from fen_dist.forecasting.settings import check_above
 from fen_dist.forecasting.trained_on import first_tested
 from fen_dist.models.baselines.discrete import STEP_TOLERANCE
 from fen_dist.models.registry import check_imports
@@ -36,6 +37,8 @@ class Plan:
     settings: ResolvedSettings
     level: str
     fingerprint: str
+    shares: list[float] | None = None
+    """The splits' shares of the frames, if the data is one record."""
 
     @property
     def folder(self) -> RunFolder:
@@ -43,7 +46,7 @@ class Plan:
 
     def record(self) -> None:
         """Begin or continue the run's folder."""
-        self.folder.record(self.settings, self.level, self.fingerprint)
+        self.folder.record(self.settings, self.level, self.fingerprint, self.shares)
         if not self.folder.has(PARENT) and (parent := load_parent(self.settings)):
             parent.save(self.folder / PARENT)
 
@@ -103,7 +106,9 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     if recorded:
         require_same_run(resolved, recorded, finished=folder.has("metrics.json"))
     _announce(resolved, windows)
-    return Plan(resolved, level.name, level.fingerprint)
+    record, *others = level.trajectories
+    shares = None if others else [len(record.splits[x]) / len(record.times) for x in SPLITS]
+    return Plan(resolved, level.name, level.fingerprint, shares)
 
 
 def default_horizon(level: Level) -> int:
@@ -134,6 +139,7 @@ def _check_against_data(settings: Settings, level: Level) -> None:
         f"but the variables are {', '.join(variables)}.",
     )
     require(any(weights.get(name, 1) for name in variables), "All train.feature_weights are zero.")
+    check_above(settings.forecast.above, variables)
     model, scaling = new_model(settings, level)
     for name, low in zip(variables, scaling.bounds[0], strict=True):
         if low == 0 and name not in settings.data.bounds:

@@ -9,7 +9,7 @@ from data_prep.records import Level
 from data_prep.settings import DaskSettings, DataSettings
 from data_prep.store import find_manifest
 from fen_dist.config.keys import keys
-from fen_dist.config.settings import Given
+from fen_dist.config.settings import Given, Settings
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import use_this_machine
@@ -48,6 +48,13 @@ def data_of_run(given: Given, folder: RunFolder) -> DataSettings:
     if "source" not in named and find_manifest(store):
         recorded = DataSettings(**values_with(recorded, Role.MESH))
     return replace(replace(recorded, **named), store=store)
+
+
+def own_level(saved: SavedModel, url: str, nodes: float | None) -> Level:
+    """Open the store of the run in the folder `url`."""
+    given = Given({}, Settings())
+    data = data_of_run(given, RunFolder(absolute("run.dir", url, output=False)))
+    return level_for(saved, data, given.settings.dask, nodes)
 
 
 def level_for(

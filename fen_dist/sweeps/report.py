@@ -42,7 +42,7 @@ def sweep_page(sweep: Sweep, ranking: Ranking, metrics: dict[str, Any], summary:
         Section("Trials", [by_setting, every, Listing("Settings", to_yaml(sweep.settings))]),
         Section("Failures", failures),
     ]
-    return render_page(f"Sweep {sweep.folder.name}", summary, sections)
+    return render_page(f"Sweep {sweep.folder.name}", summary, sections, metrics["test"]["verdict"])
 
 
 def front_picture(sweep: Sweep, ranking: Ranking) -> bytes:

@@ -10,13 +10,15 @@ from fen_dist.config.yaml_files import to_yaml
 from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.ranks import Ranks
 from fen_dist.reporting.tables import print_closing_table, print_table
-from fen_dist.runs.execute import run_metrics
+from fen_dist.runs.execute import score_run
+from fen_dist.runs.folder import NODE_SCORES
 from fen_dist.runs.hardware import Hardware
 from fen_dist.sweeps.ranking import TOLERANCE, Ranking
 from fen_dist.sweeps.report import sweep_page
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point, overview, trials_csv
 from fen_dist.sweeps.trial import Trial
+from fen_dist.training.calibration import calibrate
 from fen_dist.training.failures import TrainingFailed
 from fen_dist.training.state import Progress
 
@@ -68,24 +70,23 @@ def _for_train(sweep: Sweep, trial: Trial) -> Settings:
 
 
 def _publish_winner(sweep: Sweep, winner: Trial) -> dict[str, Any]:
-    """Give the sweep's folder the winner's model, and test it unless that has been done."""
+    """Give the sweep's folder the winner's model, calibrated and tested, unless it has that."""
     folder, source = sweep.folder, sweep.trial_folder(winner.number)
-    for name in (FILE_NAME, "history.jsonl"):
-        files.write(folder / name, files.read(source / name))
-    metrics: dict[str, Any] = {}
-    if folder.has("metrics.json"):
-        metrics = folder.read_json("metrics.json")
-    if metrics.get("trial") != winner.number:
-        log.info("Testing trial %d.", winner.number)
-        saved = SavedModel.load(folder / FILE_NAME, sweep.trial_settings(winner).model.term_names)
-        saved.model.to(
-            Hardware.here("cpu" if sweep.settings.train.device == "cpu" else "auto").device
-        )
-        loader, windows = saved.loader(), sweep.objective.windows()
-        progress = Progress(
-            len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
-        )
-        scores = run_metrics(saved.model, loader, windows, Ranks(device=loader.device), progress)
-        metrics = {"trial": winner.number, **scores}
-        folder.write_json("metrics.json", metrics)
+    files.write(folder / "history.jsonl", files.read(source / "history.jsonl"))
+    metrics: dict[str, Any] = folder.read_json("metrics.json") if folder.has("metrics.json") else {}
+    if metrics.get("trial") == winner.number and folder.has(FILE_NAME) and folder.has(NODE_SCORES):
+        return metrics
+    log.info("Testing trial %d.", winner.number)
+    files.remove(folder / "metrics.json")
+    saved = SavedModel.load(source / FILE_NAME, sweep.trial_settings(winner).model.term_names)
+    saved.model.to(Hardware.here("cpu" if sweep.settings.train.device == "cpu" else "auto").device)
+    windows, ranks = sweep.objective.windows(), Ranks(device=saved.model.device)
+    saved = replace(saved, uncertainty=calibrate(saved.model, saved.loader(), windows, ranks))
+    saved.save(folder / FILE_NAME)
+    progress = Progress(
+        len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
+    )
+    scores = score_run(folder, saved, windows, ranks, progress, sweep.settings.forecast.above)
+    metrics = {"trial": winner.number, **scores}
+    folder.write_json("metrics.json", metrics)
     return metrics

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.ranks import Ranks
-from fen_dist.runs.execute import save_model, set_up_training
+from fen_dist.runs.execute import set_up_training, trained_model
 from fen_dist.runs.plan import Plan
 from fen_dist.runs.tracking import picture, tracked
 from fen_dist.sweeps.objective import SweepObjective
@@ -26,7 +27,8 @@ def train_trial(
     training = set_up_training(plan, ranks, callbacks, stop, objective.windows())
 
     if ranks.leads:
-        training.callbacks = [_KeepBest(plan, training), *training.callbacks]
+        keeper = _KeepBest(trained_model(plan, training), plan.folder / FILE_NAME, training)
+        training.callbacks = [keeper, *training.callbacks]
     with tracked(plan, training) as tracker:
         training.run()
         tracker.summarise({}, lambda: picture(training))
@@ -36,14 +38,15 @@ def train_trial(
 class _KeepBest(Callback):
     """Keeps the model file current, since a trial may be stopped after any epoch."""
 
-    plan: Plan
+    saved: SavedModel
+    url: str
     training: Training
 
     def on_start(self, progress: Progress) -> None:
         # A kill may have come between the best epoch's checkpoint and its model file.
         if 0 < progress.best_epoch == progress.epoch and not progress.sums.steps:
             with self.training.stepper.average.applied():
-                save_model(self.plan, self.training)
+                self.saved.save(self.url)
 
     def on_epoch(self, record: dict[str, Any], progress: Progress) -> None:
         self.on_start(progress)

@@ -24,10 +24,10 @@ derivatives, about 2 GB in 2-D."""
 
 @dataclass(frozen=True, eq=False)
 class LoadedWindow:
-    """One window, read and scaled but still on the host."""
+    """One window, read and scaled. Its tensors are still to be moved to the device."""
 
     mesh: ScaledMesh
-    times: dict[str, np.ndarray]
+    on_host: dict[str, np.ndarray]
     inputs: dict[str, Tensor]
     targets: dict[str, Tensor]
 
@@ -79,7 +79,7 @@ class Loader:
 
         Of later frames, it reads only the forcing and, if they are prescribed, the fixed values.
         """
-        scaling, mesh = self.scaling, self._scaled(trajectory.mesh)
+        scaling, mesh = self.scaling, self.scaled(trajectory.mesh)
         first = max(0, start + 1 - self.context - LOOKBACK)
         past = slice(first, start + 1)
         frames = scaling.standardise(trajectory.values[past], trajectory.times[past])
@@ -114,7 +114,10 @@ class Loader:
             "known_times": trajectory.times[known],
         }
         relative = {name: (t - t0) / scaling.time_step for name, t in clocks.items()}
-        return LoadedWindow(mesh, {"start": np.array(t0), **relative}, self._tensors(**arrays), {})
+        moments = np.reshape(scaling.moments(np.array([t0])), (2, -1))
+        moments = np.hstack([moments, [scaling.forcing_mean, scaling.forcing_std]])
+        on_host = {"start": np.array(t0), "moments": moments, **relative}
+        return LoadedWindow(mesh, on_host, self._tensors(**arrays), {})
 
     def inputs(self, examples: Sequence[LoadedWindow]) -> Inputs:
         """Join examples with equally many steps into one batch on the device."""
@@ -134,7 +137,7 @@ class Loader:
             time_step=self.scaling.time_step,
             rate_unit=self.scaling.time_step / self.scaling.time_unit,
             **tensors,  # type: ignore[arg-type]
-            **{name: np.stack([x.times[name] for x in examples]) for name in examples[0].times},  # type: ignore[arg-type]
+            **{name: np.stack([x.on_host[name] for x in examples]) for name in examples[0].on_host},  # type: ignore[arg-type]
         )
 
     def batch(self, examples: Sequence[LoadedWindow]) -> tuple[Inputs, Targets]:
@@ -149,7 +152,7 @@ class Loader:
             forcing = np.stack([mesh.complete(x, 0.0) for x in interpolate(times, forcing, times)])
         return forcing
 
-    def _scaled(self, mesh: Mesh) -> ScaledMesh:
+    def scaled(self, mesh: Mesh) -> ScaledMesh:
         """Keep meshes ready. Those of about one size share a cache of a length to suit them."""
         octave = len(mesh.cells).bit_length()
         if octave not in self._caches:

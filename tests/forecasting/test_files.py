@@ -47,7 +47,7 @@ def test_netcdf_and_zarr_hold_the_forecast_and_replace_an_older_one(result, tmp_
 def test_a_csv_has_a_row_for_each_time_and_node_and_no_formula(result, tmp_path):
     export(result, tmp_path / "out.csv")
     table = pd.read_csv(tmp_path / "out.csv")
-    assert list(table)[:6] == ["time", "lon", "lat", "<b>x</b>", "'=1+1", "forecast_reference_time"]
+    assert list(table)[:6] == ["time", "lon", "lat", "<b>x</b>", "'=1+1", "frames_since_data"]
     np.testing.assert_allclose(table["'=1+1"], result["=1+1"].values.ravel())
 
 

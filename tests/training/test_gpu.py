@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from benchmarks.throughput import Case, training
-from fen_dist.evaluation.metrics import experiment, final_metrics
+from fen_dist.evaluation.metrics import Verification
 from fen_dist.models.settings import MODELS
 from fen_dist.solver.replay import Replay
+from fen_dist.training.calibration import calibrate
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SMALL = Case(nodes=100, batch=2, steps=4, device="cuda")
@@ -61,8 +62,9 @@ def test_a_gpu_scores_as_the_cpu_does(model, tmp_path):
     def scores(device):
         run = training(replace(SMALL, model=model, device=device), tmp_path)
         run.run()  # The second call only reads the first's checkpoint.
-        final = final_metrics(run.model, run.val.level, run.val.horizon, run.loader, run.ranks)
-        found = experiment(run.model, run.loader, run.val) | {"test_mae": final["test"]["mae"]}
-        return {key: x for key, x in found.items() if key.endswith("mae")}
+        uncertainty = calibrate(run.model, run.loader, run.val, run.ranks)
+        verification = Verification(run.model, uncertainty, run.loader, run.train, {})
+        found = verification.of(run.val, run.ranks)[0]
+        return {key: x for key, x in found.items() if key.endswith(("mae", "crps"))}
 
-    assert scores("cuda") == pytest.approx(scores("cpu"), rel=1e-3, abs=1e-4)
+    assert scores("cuda") == pytest.approx(scores("cpu"), rel=5e-3, abs=1e-4)

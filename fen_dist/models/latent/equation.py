@@ -177,8 +177,8 @@ class Equation:
         if not self.model.own_terms:
             return {}
         cells = Cells.of(self.site, t, state[: self.model.shape.features], self.forcing)
-        terms = self.model.own_terms
-        return {str(term.path): self._rows(self.to_nodes(term(cells)), 0) for term in terms}
+        rates = {str(term.path): self.to_nodes(term(cells)) for term in self.model.own_terms}
+        return {path: self._rows(self.inputs.rate_unit * x, 0) for path, x in rates.items()}
 
     def _unbounded(self, t: Tensor, state: Tensor) -> Tensor:
         found = self._coefficients(t, state)

@@ -1,0 +1,35 @@
+"""A level's data at all source nodes, on the mesh or not."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from data_prep.records import Level, SourceNodes
+from data_prep.records.held_out import held_out
+from data_prep.store.manifest import read_manifest
+from data_prep.store.reading import ChunkCache, StoredFrames, read_source_nodes, source_values_path
+
+
+class StoredSources:
+    """Each method takes a trajectory's number."""
+
+    def __init__(self, level: Level) -> None:
+        self._level, self._manifest, self._chunks = level, read_manifest(level.store), ChunkCache()
+        self._nodes = lru_cache(8)(partial(read_source_nodes, level.store))
+        self._frames = lru_cache(8)(partial(StoredFrames, level.store, cache=self._chunks))
+
+    def nodes(self, index: int) -> SourceNodes:
+        return self._nodes(self._manifest.trajectories[index].nodes_key)
+
+    def count(self, index: int) -> int:
+        """Return the number of nodes that could be in a mesh."""
+        return self._manifest.trajectories[index].usable
+
+    def held_out(self, index: int) -> np.ndarray:
+        return held_out(self.nodes(index), self._manifest.levels[self._level.name])
+
+    def values(self, index: int, frames: slice) -> np.ndarray:
+        """Return (frame, node, variable)."""
+        count = self._manifest.trajectories[index].frames
+        stored = self._frames(count, path=source_values_path(index))
+        return stored[frames][:, : len(self._level.schema.variables)].swapaxes(1, 2)

@@ -1,0 +1,184 @@
+"""Learn a trained model's errors: where they are large from training windows, and their size,
+shape and patterns from validation windows. The model itself does not change."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.special import ndtr
+from torch import Tensor
+
+from data_prep.records import Mesh
+from fen_dist.batch import Inputs
+from fen_dist.evaluation.intervals import ratio_margin
+from fen_dist.evaluation.scoring import solved_batches
+from fen_dist.models.base import Model
+from fen_dist.ranks import Ranks
+from fen_dist.uncertainty.calibrated import Uncertainty
+from fen_dist.uncertainty.distribution import BAND, SCORES, ErrorShape
+from fen_dist.uncertainty.network import SpreadNetwork
+from fen_dist.uncertainty.patterns import ErrorPatterns, nearby_weights
+from fen_dist.uncertainty.situation import Situation
+from fen_dist.windows.fill import spread
+from fen_dist.windows.loader import Loader
+from fen_dist.windows.splits import Windows
+
+log = logging.getLogger(__name__)
+
+CELLS = {"train": 40_000, "val": 100_000, "far": 8_000}
+WINDOWS = {"train": (16, 256), "val": (16, 256), "far": (4, 48)}
+"""Windows are forecast until their meshes hold so many cells, within these limits."""
+FAR = 4
+"""How errors grow past the horizon is measured on training windows so many times as long."""
+FEWEST_PATTERNS = 16
+MOST_ROWS = 500_000
+"""Of each split. A row is one node at one step."""
+MOST_STRETCH = 10.0
+MOST_PATTERNS, PATTERN_VALUES = 128, 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """One window's forecast, at some of its nodes."""
+
+    mesh: Mesh
+    nodes: np.ndarray
+    leads: np.ndarray
+    situations: np.ndarray
+    """(step, node, column)"""
+    errors: np.ndarray
+    """(step, node, feature): the truth less the forecast, standardised; NaN where unknown."""
+
+
+def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncertainty:
+    """Every rank must call it, and gets the same."""
+    log.debug("Calibrating the uncertainty")
+    train, val = (
+        _some(Windows.of_split(val.level, "train", val.horizon), "train"),
+        _some(val, "val"),
+    )
+    samples = partial(_samples, model, loader, ranks, val.horizon)
+    fitted, checked = samples(train), samples(val)
+    rows = (_joined([x.situations for x in fitted]), _joined([x.errors for x in fitted]))
+    network = SpreadNetwork.fit(*(torch.from_numpy(x).flatten(0, 1) for x in rows))
+
+    def standardised(samples: list[_Sample]) -> tuple[np.ndarray, list[np.ndarray]]:
+        ratios = [x.errors / network(torch.from_numpy(x.situations)).numpy() for x in samples]
+        factors = _mean_size(ratios)
+        return factors, [x / factors[:, None] for x in ratios]
+
+    factors, residuals = standardised(checked)
+    shape = _shape(residuals, val)
+    leads = np.mean([x.leads for x in checked], axis=0)
+    past = list(zip(checked, residuals, strict=True))
+    if len(past) < FEWEST_PATTERNS:  # Mixtures of so few patterns would all look alike.
+        past += zip(fitted, standardised(fitted)[1], strict=True)
+    patterns = _patterns(past, leads, shape, loader)
+    growth = np.full(len(loader.scaling.mean), 0.5)  # That of a random walk.
+    if len(far := Windows.find(val.level, "train", FAR * val.horizon)):
+        growth = _growth(standardised(samples(_some(far, "far")))[0])
+    return Uncertainty(model.settings, network, factors, growth, shape, patterns)
+
+
+def _some(windows: Windows, kind: str) -> Windows:
+    return windows.spaced(int(np.clip(CELLS[kind] // windows.cells.mean(), *WINDOWS[kind])))
+
+
+@torch.no_grad()
+def _samples(
+    model: Model, loader: Loader, ranks: Ranks, horizon: int, windows: Windows
+) -> list[_Sample]:
+    most, found = max(1, MOST_ROWS // (len(windows) * windows.horizon)), {}
+    for batch in solved_batches({"model": model.eval()}, windows, loader, ranks):
+        inputs, values = batch.inputs, batch.values["model"]
+        situation = Situation(inputs, model.settings, horizon)
+        known = batch.targets.observed & ~situation.certain
+        errors = (batch.targets.values - values).where(known, torch.nan).mT
+        nodes = [np.sort(np.random.default_rng(0).permutation(n)[:most]) for n in inputs.sizes]
+        parts = (_at(nodes, inputs, rows) for rows in (situation.rows(values), iter(errors)))
+        for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
+            found[number] = sample
+    found = {number: x for share in ranks.gather(found) for number, x in share.items()}
+    meshes = (windows.level.trajectories[number].mesh for number in windows.starts[:, 0])
+    return [_Sample(mesh, *found[number]) for number, mesh in enumerate(meshes)]
+
+
+def _at(nodes: list[np.ndarray], inputs: Inputs, steps: Iterator[Tensor]) -> list[np.ndarray]:
+    """Return each window's (step, node, column) at its own `nodes`, from each step's rows."""
+    firsts = np.cumsum([0, *inputs.sizes[:-1]])
+    chosen = np.concatenate([own + first for own, first in zip(nodes, firsts, strict=True)])
+    index = inputs.to_device(chosen, torch.int64)
+    values = torch.stack([rows[index] for rows in steps]).float().cpu().numpy()
+    return np.split(values, np.cumsum([len(own) for own in nodes[:-1]], dtype=int), axis=1)
+
+
+def _joined(windows: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(windows, axis=1)
+
+
+def _mean_size(windows: list[np.ndarray]) -> np.ndarray:
+    """Return (step, feature). A step that was never observed takes the mean of the others."""
+    sizes = np.ma.masked_invalid(np.abs(_joined(windows), dtype=np.float64)).mean(axis=1)
+    return np.where(np.ma.getmaskarray(sizes), sizes.mean(axis=0).filled(1), sizes).clip(1e-12)
+
+
+def _shape(residuals: list[np.ndarray], val: Windows) -> ErrorShape:
+    """Their median is kept only as far as it stands out from chance, since a bias seldom lasts."""
+    columns = []
+    for feature, own in enumerate(_joined(residuals).T):
+        known = own[~np.isnan(own)].astype(np.float64)
+        if not known.size:
+            columns.append(SCORES * np.sqrt(np.pi / 2))
+            continue
+        above, below = (
+            np.array([1 + np.count_nonzero(sign * x[..., feature] > 0) for x in residuals])
+            for sign in (1, -1)
+        )
+        margin, odds = ratio_margin(above, below, val), abs(np.log(above.sum() / below.sum()))
+        chance = 1 if margin is None or odds <= margin else (margin / odds) ** 2
+        columns.append(_quantiles(known, (1 - chance) * np.median(known)))
+    return ErrorShape(np.column_stack(columns))
+
+
+def _quantiles(errors: np.ndarray, centre: float) -> np.ndarray:
+    """Move their quantiles to `centre`, and stretch them until the 90% band holds 90% again."""
+    median = np.median(errors)
+    low, high = np.quantile(errors, BAND) - median
+    reach = np.where(errors > centre, high, -low).clip(1e-9)
+    stretch = np.quantile(abs(errors - centre) / reach, BAND[1] - BAND[0])
+    return np.asarray(
+        centre + min(stretch, MOST_STRETCH) * (np.quantile(errors, ndtr(SCORES)) - median)
+    )
+
+
+def _growth(factors: np.ndarray) -> np.ndarray:
+    """Return the power of the lead time that fits `factors` (step, feature) past the horizon."""
+    later = factors[len(factors) // FAR - 1 :]
+    ages = np.log(1 + np.arange(len(later)) * FAR / len(factors))
+    return np.asarray(ages @ np.log(later / later[0]) / (ages @ ages)).clip(0, 1)
+
+
+def _patterns(
+    past: list[tuple[_Sample, np.ndarray]], leads: np.ndarray, shape: ErrorShape, loader: Loader
+) -> ErrorPatterns:
+    """Carry evenly spread windows' normal scores to some nodes of the first one's mesh."""
+    past = [past[i] for i in np.unique(np.linspace(0, len(past) - 1, MOST_PATTERNS).astype(int))]
+    first, residuals = past[0]
+    most = max(1, PATTERN_VALUES // (len(past) * residuals[:, 0].size))
+    points = loader.scaled(first.mesh).points[
+        np.random.default_rng(0).permutation(first.nodes)[:most]
+    ]
+    patterns = []
+    for sample, own in past:
+        mesh = loader.scaled(sample.mesh)
+        scores = np.stack([shape.score(x, feature) for feature, x in enumerate(own.T)], axis=-1)
+        if len(sample.nodes) == len(mesh.points):
+            scores = spread(scores, mesh.neighbours)
+        carried = nearby_weights(mesh.points[sample.nodes], points) @ np.nan_to_num(scores).reshape(
+            len(scores), -1
+        )
+        patterns.append(carried.reshape(len(points), len(leads), -1).swapaxes(0, 1))
+    return ErrorPatterns(points, leads, np.array(patterns, np.float16))

@@ -1,0 +1,64 @@
+"""All that a trained model knows of its own errors. `training.calibration` finds it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fen_dist.batch import Inputs
+from fen_dist.models.settings import ResolvedModelSettings
+from fen_dist.uncertainty.distribution import ErrorShape
+from fen_dist.uncertainty.network import SpreadNetwork
+from fen_dist.uncertainty.patterns import ErrorPatterns
+from fen_dist.uncertainty.situation import Situation
+
+UNRELATED = 2 / np.sqrt(np.pi)
+"""The mean distance between two independent standard normal values: the error with no skill."""
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    settings: ResolvedModelSettings
+    network: SpreadNetwork
+    factors: np.ndarray
+    """(step, feature): the validation errors over the network's, at the patterns' lead times."""
+    growth: np.ndarray
+    """(feature,): past the last of those, errors grow as this power of the lead time."""
+    shape: ErrorShape
+    patterns: ErrorPatterns
+
+    def spread(self, inputs: Inputs, values: Tensor) -> Tensor:
+        """Return the expected absolute error of the forecast `values` (step, feature, node)."""
+        known, leads = self.patterns.leads, inputs.lead_times.T
+        situation, network = Situation(inputs, self.settings, len(known)), self.network.to(values)
+        spread = torch.stack([network(rows).T for rows in situation.rows(values)])
+
+        def at_nodes(factors: np.ndarray) -> Tensor:
+            return inputs.to_device(factors)[..., inputs.window]
+
+        factors = np.stack([np.interp(leads, known, own) for own in self.factors.T], axis=1)
+        spread = spread * at_nodes(factors * np.sqrt(leads / known[0]).clip(max=1)[:, None])
+        later = at_nodes((leads / known[-1]).clip(1)[:, None] ** self.growth[:, None])
+        return spread.maximum((spread * later).clamp(max=UNRELATED)) * ~situation.certain
+
+    def tensors(self) -> dict[str, Tensor]:
+        arrays = {"factors": self.factors, "growth": self.growth, "quantiles": self.shape.quantiles}
+        arrays |= {f"patterns/{name}": x for name, x in vars(self.patterns).items()}
+        tensors = {name: torch.tensor(np.ascontiguousarray(x)) for name, x in arrays.items()}
+        return tensors | {f"network/{k}": x for k, x in self.network.state_dict().items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor], settings: ResolvedModelSettings) -> Self:
+        network = SpreadNetwork(len(tensors["network/mean"]), len(tensors["growth"]))
+        network.load_state_dict({key: tensors[f"network/{key}"] for key in network.state_dict()})
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        return cls(
+            settings,
+            network.eval().requires_grad_(False),
+            arrays["factors"],
+            arrays["growth"],
+            ErrorShape(arrays["quantiles"]),
+            ErrorPatterns(*(arrays[f"patterns/{name}"] for name in ("points", "leads", "scores"))),
+        )
