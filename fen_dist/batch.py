@@ -3,7 +3,7 @@
 Values are standardised, and times count typical frame steps from each window's start frame.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -90,6 +90,11 @@ class Inputs:
         return self.spacing, torch.full_like(
             self.spacing, resolution
         ) if resolution else self.spacing
+
+    def without_past(self) -> "Inputs":
+        """Return them as they would be if the start frame were the data's first."""
+        frames, observed = (x[-1:].expand_as(x) for x in (self.frames, self.observed))
+        return replace(self, frames=frames, observed=observed, context_times=0 * self.context_times)
 
     def largest(self, values: Tensor) -> Tensor:
         """(row, node) in; (row, window) out: the largest value in each window."""

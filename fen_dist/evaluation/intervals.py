@@ -19,7 +19,11 @@ def ratio_margin(above: np.ndarray, below: np.ndarray, windows: Windows) -> floa
     left = [own.sum() - np.bincount(blocks, own) for own in (above, below)]
     if (count := len(left[0])) < FEWEST_BLOCKS or np.min(left) <= 0:
         return None
-    error = np.sqrt((count - 1) * np.var(np.log(left[0] / left[1])))
+    # Neighbouring blocks share frames too. This is the part of the variance that they then show.
+    starts = windows.starts
+    length = sum(np.ptp(starts[starts[:, 0] == n, 1]) + 1 for n in np.unique(starts[:, 0])) / count
+    shown = 1 - min(windows.horizon / length, 1) / 3
+    error = np.sqrt((count - 1) * np.var(np.log(left[0] / left[1])) / shown)
     return float(stdtrit(count - 1, (1 + LEVEL) / 2) * error)
 
 

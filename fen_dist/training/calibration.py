@@ -2,7 +2,7 @@
 shape and patterns from validation windows. The model itself does not change."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -28,8 +28,8 @@ from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
-CELLS = {"train": 40_000, "val": 100_000, "far": 8_000}
-WINDOWS = {"train": (16, 256), "val": (16, 256), "far": (4, 48)}
+CELLS = {"train": 40_000, "val": 100_000, "few": 8_000}
+WINDOWS = {"train": (16, 128), "val": (16, 256), "few": (4, 48)}
 """Windows are forecast until their meshes hold so many cells, within these limits."""
 FAR = 4
 """How errors grow past the horizon is measured on training windows so many times as long."""
@@ -56,6 +56,7 @@ class _Sample:
 def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncertainty:
     """Every rank must call it, and gets the same."""
     log.debug("Calibrating the uncertainty")
+    model.eval()
     train, val = (
         _some(Windows.of_split(val.level, "train", val.horizon), "train"),
         _some(val, "val"),
@@ -77,10 +78,15 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
     if len(past) < FEWEST_PATTERNS:  # Mixtures of so few patterns would all look alike.
         past += zip(fitted, standardised(fitted)[1], strict=True)
     patterns = _patterns(past, leads, shape, loader)
+    without_past = np.ones_like(factors)
+    if model.context > 1:
+        few = np.linspace(0, len(val) - 1, len(_some(val, "few"))).round().astype(int)
+        pair = samples(val[few], Inputs.without_past), [checked[i] for i in few]
+        without_past = np.divide(*(standardised(own)[0] for own in pair)).clip(1)
     growth = np.full(len(loader.scaling.mean), 0.5)  # That of a random walk.
     if len(far := Windows.find(val.level, "train", FAR * val.horizon)):
-        growth = _growth(standardised(samples(_some(far, "far")))[0])
-    return Uncertainty(model.settings, network, factors, growth, shape, patterns)
+        growth = _growth(standardised(samples(_some(far, "few")))[0])
+    return Uncertainty(model.settings, network, factors, without_past, growth, shape, patterns)
 
 
 def _some(windows: Windows, kind: str) -> Windows:
@@ -89,11 +95,16 @@ def _some(windows: Windows, kind: str) -> Windows:
 
 @torch.no_grad()
 def _samples(
-    model: Model, loader: Loader, ranks: Ranks, horizon: int, windows: Windows
+    model: Model,
+    loader: Loader,
+    ranks: Ranks,
+    horizon: int,
+    windows: Windows,
+    change: Callable[[Inputs], Inputs] = lambda inputs: inputs,
 ) -> list[_Sample]:
     most, found = max(1, MOST_ROWS // (len(windows) * windows.horizon)), {}
-    for batch in solved_batches({"model": model.eval()}, windows, loader, ranks):
-        inputs, values = batch.inputs, batch.values["model"]
+    for batch in solved_batches({"model": lambda x: model(change(x))}, windows, loader, ranks):
+        inputs, values = change(batch.inputs), batch.values["model"]
         situation = Situation(inputs, model.settings, horizon)
         known = batch.targets.observed & ~situation.certain
         errors = (batch.targets.values - values).where(known, torch.nan).mT

@@ -30,6 +30,7 @@ class SpreadNetwork(nn.Module):
 
     def forward(self, situations: Tensor) -> Tensor:
         x = ((situations - self.mean) * self.gain).clamp(-_FURTHEST_INPUT, _FURTHEST_INPUT)
+        x = x.nan_to_num()
         x = nn.functional.dropout(x, DROPOUT, self.training)
         spread: Tensor = self.typical * self.last(nn.functional.silu(self.hidden(x))).exp()
         return spread
@@ -40,12 +41,10 @@ class SpreadNetwork(nn.Module):
         """Maximise a Laplace distribution's likelihood of `errors`, which are NaN where missing."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            network, std = (
-                cls(situations.shape[1], errors.shape[1]),
-                situations.std(0, correction=0),
-            )
-            # An input that never varied is not heeded.
-            network.mean, network.gain = situations.mean(dim=0), torch.where(std > 1e-4, 1 / std, 0)
+            network = cls(situations.shape[1], errors.shape[1])
+            network.mean = situations.nanmean(dim=0).nan_to_num()
+            std = (situations - network.mean).square().nanmean(dim=0).sqrt()
+            network.gain = torch.where(std > 1e-4, 1 / std, 0)  # What never varied is not heeded.
             network.typical = errors.abs().nanmean(dim=0).nan_to_num(1).clamp(min=_LEAST_ERROR)
             known, sizes = ~errors.isnan(), errors.abs().nan_to_num() / network.typical
             optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=WEIGHT_DECAY)

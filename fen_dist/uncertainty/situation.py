@@ -32,7 +32,7 @@ class Situation:
         return inputs.fixed & ((inputs.node_std == 0) | (inputs.prescribed is not None))
 
     def rows(self, values: Tensor) -> Iterator[Tensor]:
-        """Yield (node, column) for each step of the forecast `values` (step, feature, node)."""
+        """Yield (node, column) for each step of `values` (step, feature, node); NaN if unknown."""
         start = self._at_start()
         for step, own in enumerate(values):
             yield torch.cat([start, self._at_step(step, own)]).T
@@ -50,7 +50,9 @@ class Situation:
             ]
         )
         missing = (~inputs.observed).to(sizes.dtype)
-        rows = [inputs.state, trailing, self._sizes(sizes), inputs.fixed, inputs.static]
+        has_past = inputs.to_device(history.span >= _LAGS[-1], torch.bool)[inputs.window]
+        liveliness = self._sizes(sizes).where(has_past, torch.nan)
+        rows = [inputs.state, trailing, liveliness, inputs.fixed, inputs.static]
         rows += [missing[-1], history.trailing_mean(missing)]
         if self.settings.node_statistics:
             rows += [inputs.node_mean, (inputs.node_std + _LEAST).log()]

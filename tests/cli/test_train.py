@@ -93,7 +93,7 @@ def test_later_splits_do_not_leak_into_the_weights(tmp_path):
         assert main([f"data.source={source}", f"run.dir={run}", "model.name=flux_fen", *QUICK]) == 0
         saved.append(safetensors.numpy.load_file(run / "model.safetensors"))
     for name in saved[0]:
-        if name != "header":
+        if name != "header" and not name.startswith("uncertainty/"):  # It is validation's.
             np.testing.assert_array_equal(saved[0][name], saved[1][name])
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial import ConvexHull, Delaunay, KDTree
 from scipy.spatial.distance import cdist, pdist
 
+from data_prep import demo
 from data_prep.io.errors import UserError
 from data_prep.meshing.build import build_mesh
 from data_prep.meshing.sampling import SAMPLERS
@@ -200,3 +201,15 @@ def test_a_dart_is_split_along_its_inner_diagonal():
     points = np.array([[0.0, 0], [2, 1], [4, 0], [2, 3]])
     cells, _ = splitting.split(points, [np.array([[0, 1, 2, 3]])])
     assert simplices.volumes(points, cells).sum() == pytest.approx(4)
+
+
+@pytest.mark.parametrize("count", [200, 400])
+def test_the_demos_rim_has_no_notch(count):
+    axis = np.linspace(-demo.WALL, demo.WALL, demo.GRID)
+    points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    radius = np.linalg.norm(points, axis=1)
+    water = (radius >= demo.ISLAND) & (radius <= demo.WALL)
+    nodes, cells = build_mesh(points, water, NodeChoice(count), (demo.GRID, demo.GRID))
+    rim = radius[nodes[np.unique(simplices.boundary_faces(cells)[0])]]
+    assert len(nodes) == count
+    assert np.minimum(rim - demo.ISLAND, demo.WALL - rim).max() < axis[1] - axis[0]
