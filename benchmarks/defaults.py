@@ -148,7 +148,7 @@ def scores(options):
                 *(f"{x:.3f}" if x else "" for x in simple),
                 f"**{spread(x['mae'] for x in figures)}**",
                 f"{first:.0f}, {last:.0f}",
-                f"{max(x['seconds'] for x in figures):.0f}",
+                f"{figures[-1]['seconds']:.0f}",
             ]
         )
         print(*rows[-1], flush=True)

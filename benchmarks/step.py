@@ -26,6 +26,7 @@ from fen_dist.batch import Shape
 from fen_dist.models.fen import FEN
 from fen_dist.models.settings import ModelSettings
 from fen_dist.solver.precision import autocast
+from fen_dist.solver.replay import replaying
 from fen_dist.solver.settings import SolverSettings
 from fen_dist.windows.arrays import inputs_from_arrays
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
@@ -110,10 +111,11 @@ class Pair:
         self.ours.zero_grad()
         values, evaluations = [], 0
         for inputs in self.solves:
-            with torch.set_grad_enabled(train), autocast(self.device, self.case.precision):
-                forecast = self.ours(inputs)
-            if train:
-                forecast.values.abs().mean().backward()
+            with replaying(self.device):
+                with torch.set_grad_enabled(train), autocast(self.device, self.case.precision):
+                    forecast = self.ours(inputs)
+                if train:
+                    forecast.values.abs().mean().backward()
             values += forecast.values.detach().mT.split(inputs.sizes, dim=1)
             evaluations += forecast.evaluations * len(inputs.sizes)
         return torch.stack(values), evaluations
@@ -265,7 +267,7 @@ def operations(case):
 
 
 def solver_share(case):
-    """Print the share of a forecast that is spent outside du/dt, in torchdiffeq's own loop."""
+    """Print the share of a forecast that is spent outside du/dt, in the solver's own loop."""
     pair = Pair(case)
     inputs = pair.solves[0]
     with torch.no_grad():
@@ -291,11 +293,7 @@ SUITE = [
     *((speed, Case(300, batch=32, cells_in_a_solve=cells)) for cells in (1, 8192, 32768)),
     (speed, Case(100_000)),
 ]
-GPU_SUITE = [
-    (speed, Case(batch=32, precision=precision, compile=compile))
-    for precision in ("fp32", "bf16")
-    for compile in (0, 1)
-]
+GPU_SUITE = [(speed, Case(batch=32, precision=precision)) for precision in ("fp32", "bf16")]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -122,7 +122,15 @@ def measure(case):
     )
 
 
-SUITE = [Case(nodes, batch=batch) for nodes in (1000,) for batch in (1, 8, 32)]
+SUITE = [
+    *(Case(batch=batch, precision="bf16") for batch in (1, 8, 32)),
+    Case(batch=8, precision="bf16", gradient="direct"),
+    Case(batch=8, precision="bf16", pin_memory=1),
+    Case(batch=8),
+    *(Case(nodes=100_000, precision="bf16", compile=own) for own in (0, 1)),
+    Case(nodes=100_000),
+    Case(device="cpu"),
+]
 
 if __name__ == "__main__":
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")

@@ -92,7 +92,7 @@ def bands(options):
                 f"{each['by_step'].min():.0%} to {each['by_step'].max():.0%}",
                 f"{each['far'].mean():.0%}",
                 *(spread(each[key]) for key in ("over_mae", "over_plain", "members")),
-                f"{each['cost'].max():.0%}",
+                f"{each['cost'][-1]:.0%}",
             ]
         )
     header = ["", "In the 90% band", "At each lead", f"At step {FAR}", "CRPS over MAE"]

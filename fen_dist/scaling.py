@@ -80,7 +80,11 @@ class Scaling(Statistics):
     def standardise(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Take (time, node, feature) from the data's units to the model's."""
         mean, std = self.moments(times)
-        return (values - mean) / std
+        # NumPy is slow along so short a last axis, so in memory the nodes come last.
+        result = values.mT.astype(np.float64, order="C").mT
+        result -= mean
+        result /= std
+        return result
 
     def restore(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Take (time, node, feature) from the model's units to the data's."""

@@ -41,7 +41,7 @@ def test_the_training_pages_commands_run():
 
 
 @pytest.mark.slow
-def test_the_readme_and_the_forecasting_page_run():
+def test_the_readme_and_the_pages_on_forecasts_scores_and_python_run():
     saved(sea(420), Path("currents/a.nc"))
     saved(sea(6, first=420), Path("newest/a.nc"))
     train, forecast, _ray_job = commands("../README.md")
@@ -53,11 +53,13 @@ def test_the_readme_and_the_forecasting_page_run():
     for name in ("tfen", "gwn"):
         places = "data.store=runs/currents/data.zarr", f"run.dir=runs/{name}-0"
         run("fen_dist.train", *places, f"model.name={name}", "train.epochs=1", *SMALL)
-    for command in commands("forecasting.md"):
+    for command in (*commands("forecasting.md"), *commands("evaluation.md")):
         run(*command)
-    exec(examples("forecasting.md")[0], names := {})
+    exec(examples("python.md")[0], names := {})
 
     assert xr.load_dataset("out.nc").sizes["time"] == 20
+    assert xr.load_dataset("chances.nc").u_members.sizes["realization"] == 20
+    assert xr.load_dataset("hindcasts.nc").sizes["forecast_period"] == 10
     assert xr.load_dataset("forecast.nc").time[0] == sea(1, first=426).time[0]
     assert json.loads(Path("runs/currents/evaluation.json").read_text())["extrapolation"]
     assert len(Path("runs/comparison.csv").read_text().splitlines()) == 3

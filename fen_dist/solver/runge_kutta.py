@@ -1,7 +1,7 @@
 """The two adaptive methods that every run uses, with the step size kept on the host.
 
 They take the steps that torchdiffeq takes, and are tested against it and against SciPy. Its loop
-holds each scalar in a tensor: on a GPU that was half of a training step, and on a CPU a fifth.
+holds each scalar in a tensor: that took a third of a training step on a GPU, and a fifth on a CPU.
 Its bosh3 also interpolates only to first order within a step, and a step spans several frames.
 """
 

@@ -86,7 +86,7 @@ class TrainSettings:
     max_skipped: int = setting(10, Role.FREE, gt=0)
     """The run fails after this many diverged steps in a row."""
     pin_memory: bool = setting(False, Role.EXECUTION)
-    """Prefetch into pinned memory and copy to the GPU asynchronously (not yet verified on one)."""
+    """Prefetch into pinned memory, for asynchronous copies to a GPU. It has gained nothing so far."""
 
     def __post_init__(self) -> None:
         for name, weight in self.feature_weights.items():

@@ -85,7 +85,8 @@ class Loader:
         frames = scaling.standardise(trajectory.values[past], trajectory.times[past])
         # Before a trajectory's start, its first frame repeats.
         context = np.arange(start + 1 - self.context, start + 1).clip(0)
-        observed = ~np.isnan(frames[context - first])
+        chosen = slice(-self.context, None) if context[0] == start + 1 - self.context else context
+        observed = ~np.isnan(frames[chosen])
         if not observed.all():
             frames = fill_frames(frames, mesh.node_mean, mesh.neighbours)
 
@@ -94,7 +95,7 @@ class Loader:
         )
         static = (trajectory.static - scaling.static_mean) / scaling.static_std
         arrays = {
-            "frames": frames[context - first],
+            "frames": frames[chosen],
             "observed": observed,
             "static": mesh.complete(static, 0.0),
             "forcing": self._forcing(trajectory, known, mesh),

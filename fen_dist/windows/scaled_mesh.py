@@ -51,4 +51,4 @@ class ScaledMesh:
 
 def feature_first(array: np.ndarray, dtype: torch.dtype) -> Tensor:
     """(..., node, feature) to a tensor (..., feature, node)."""
-    return torch.tensor(np.ascontiguousarray(array.swapaxes(-1, -2)), dtype=dtype)
+    return torch.tensor(array.mT, dtype=dtype).contiguous()
