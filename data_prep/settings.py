@@ -76,13 +76,13 @@ class DataSettings:
     round_time: float | str | None = setting(None, added=True)
     """Moves times to the nearest multiple of this step, such as `1h` or `10min`, for stations that
     report at their own minute. Readings that then coincide are averaged."""
-    units: dict[str, str] = setting({}, Role.SPELLING, added=True)
+    units: dict[str, str] = setting({}, Role.SPELLING, added=True, by_name=True)
     """The unit of a variable, input, coordinate or undated time whose file states none, or none
     that can be read: `data.units.temp=degC`. Other files are converted to it."""
-    bounds: dict[str, list[float | None]] = setting({}, Role.RESULT, added=True)
+    bounds: dict[str, list[float | None]] = setting({}, Role.RESULT, added=True, by_name=True)
     """What no forecast of a variable leaves: `data.bounds.humidity=[0,100]`; null is no bound.
     Default: a floor of zero for concentrations and the like."""
-    keep: dict[str, list[int | float | str]] = setting({}, added=True)
+    keep: dict[str, list[int | float | str]] = setting({}, added=True, by_name=True)
     """Keeps only values whose flag or mask is listed: `data.keep.temp_qc=[0,1]`. A flag that is
     named after a field applies to that field, and any other to all."""
     trajectories: str = "auto"

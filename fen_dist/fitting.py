@@ -80,8 +80,8 @@ def _store(data: Any, settings: DataSettings) -> None:
 
 
 def _convert(data: Any, settings: DataSettings) -> None:
-    with from_python.table_as_file(data) as source:
-        if isinstance(source, str):
+    with from_python.tables_as_files(data) as source:
+        if source is not data:
             pipeline.prepare(replace(settings, source=source), min_frames=0)
         else:
             from_python.from_xarray(source, **vars(settings))

@@ -8,7 +8,7 @@ import torch
 
 import fen_dist
 from data_prep import DataSettings, prepare
-from data_prep.convert.from_python import table_as_file
+from data_prep.convert.from_python import tables_as_files
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
@@ -51,7 +51,7 @@ def as_table(values, step="D"):
 
 
 def stored(table, folder, **data):
-    with table_as_file(table) as path:
+    with tables_as_files(table) as path:
         return prepare(DataSettings(source=path, store=f"{folder}/data.zarr", **data))
 
 

@@ -99,3 +99,12 @@ def test_a_new_stations_readings_reach_its_neighbours(fitted):
     calm, alarmed = (fitted[0](x).swap_dims(node="station").u for x in (table, raised))
     effect = abs(alarmed - calm).max("time")
     assert effect.sel(station="S16") > 20 and effect.sel(station="S12") > 1e-3
+
+
+def test_a_wide_table_with_its_stations_is_the_long_one(tmp_path):
+    wide = TABLE.pivot(index="time", columns="station", values="u").rename_axis(None)
+    both = [wide, TABLE[["station", "lon", "lat"]].drop_duplicates()]
+    forecaster = fen_dist.fit(both, tmp_path, data={"variables": ["u"]}, **SMALL)
+    xr.testing.assert_allclose(forecaster(both).u, forecaster(TABLE).u)
+    with pytest.raises(UserError, match="all of these times"):
+        forecaster.evaluate(TABLE[:400])

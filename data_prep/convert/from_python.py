@@ -15,7 +15,7 @@ from data_prep.assemble.fields import mark_static
 from data_prep.convert import creating, pipeline
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io import urls
-from data_prep.io.errors import require
+from data_prep.io.errors import listing, require
 from data_prep.readers.netcdf import datasets
 from data_prep.records import Level, ugrid
 from data_prep.settings import DaskSettings, DataSettings
@@ -62,35 +62,43 @@ def from_xarray(
 
 
 def is_in_memory(data: Any) -> bool:
-    """Whether `data` is a pandas table, or something that `from_xarray` takes."""
-    if isinstance(data, Mapping | list | tuple) and not isinstance(data, Data):
-        entries = data.values() if isinstance(data, Mapping) else data
-        return all(isinstance(entry, Data) for entry in entries)
-    return isinstance(data, Data | pd.DataFrame | pd.Series)
+    """Whether `data` is one or more pandas tables, or something that `from_xarray` takes."""
+    if isinstance(data, Data) or _tables(data):
+        return True
+    entries = list(data.values()) if isinstance(data, Mapping) else data
+    return isinstance(entries, list | tuple) and all(isinstance(x, Data) for x in entries)
 
 
 @contextmanager
-def table_as_file(data: Any) -> Iterator[Any]:
-    """Yield a file's path for a pandas table, which is then read as any other; or else `data`."""
-    if not isinstance(data, pd.DataFrame | pd.Series):
+def tables_as_files(data: Any) -> Iterator[Any]:
+    """Yield files' paths for pandas tables, which are then read as any others; or else `data`."""
+    if not (tables := _tables(data)):
         yield data
         return
-    table = pd.DataFrame(data)
-    require(
-        table.columns.nlevels == 1,
-        "The table's columns have several levels. Stack or flatten them.",
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/table-{number}.parquet" for number in range(len(tables))]
+        for table, path in zip(tables, paths, strict=True):
+            _flat(table).to_parquet(path)
+        yield paths
+
+
+def _tables(data: Any) -> list[pd.DataFrame]:
+    entries = data if isinstance(data, list | tuple) else [data]
+    are_tables = all(isinstance(entry, pd.DataFrame | pd.Series) for entry in entries)
+    return [pd.DataFrame(entry) for entry in entries] if are_tables else []
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with its index among its columns, as far as that holds names or dates."""
+    require(table.columns.nlevels == 1, "The table's columns have several levels. Flatten them.")
     if isinstance(table.index, pd.DatetimeIndex) and not table.index.name and "time" not in table:
         table = table.rename_axis("time")
     indexed = any(name is not None and name not in table for name in table.index.names)
     table = table.reset_index(drop=not indexed).rename(columns=str)
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/table.parquet"
-        # Parquet takes no column of mixed types, such as numbers with a word among them.
-        table.astype(dict.fromkeys(table.columns[table.dtypes == "object"], "string")).to_parquet(
-            path
-        )
-        yield path
+    twice = table.columns[table.columns.duplicated()].tolist()
+    require(not twice, f"The table has several columns called {listing(twice)}.")
+    # Parquet takes no column of mixed types, such as numbers with a word among them.
+    return table.astype(dict.fromkeys(table.columns[table.dtypes == "object"], "string"))
 
 
 def as_paths(data: Any) -> str | list[str]:

@@ -15,7 +15,7 @@ from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble
 from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning
-from data_prep.convert.from_python import as_paths, table_as_file
+from data_prep.convert.from_python import as_paths, tables_as_files
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io.errors import UserError, listing, reading, require
 from data_prep.readers import names
@@ -37,7 +37,7 @@ def open_raw(source: Any, schema: Schema) -> Iterator[list[SourceTrajectory]]:
     data = settings_for(schema, replace(DataSettings(**schema.reading), frame_stride=1))
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or schema.variables[0])
-    with TaskRunner(DaskSettings(workers=0)) as runner, table_as_file(source) as source:
+    with TaskRunner(DaskSettings(workers=0)) as runner, tables_as_files(source) as source:
         if isinstance(source, xr.Dataset):
             pieces = datasets.scan_object(source, "the dataset", data)
         else:

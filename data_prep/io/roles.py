@@ -40,6 +40,7 @@ def setting(default: T, role: Role | None = None, **about: Any) -> T:
 
     - `choices`: the values that are allowed.
     - `automatic=True`: at its default, a rule chooses the value, and a run then keeps that.
+    - `by_name=True`: it maps names, which may hold dots as `pm2.5` does, to plain values.
     - `unsearchable`: why a sweep cannot vary it.
     - `added=True`: files of format 1 never hold it.
     - `format_1`: the value that a file of format 1 means by lacking it, if not the default.

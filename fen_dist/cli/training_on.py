@@ -11,16 +11,13 @@ from fen_dist.config.settings import Given
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.paths import absolute
 
-_NOT_PASSED_ON = ("data.store", "run.dir", "wandb.name")
+_NOT_PASSED_ON = ("data.store", "run.dir", "wandb.name", "train.precision")
 
 
 def parent_settings(given: Given) -> dict[str, Any]:
-    """Return the settings of the run `train.init_from`, if the command is about that run's data.
-
-    That is so if it names no data, or files among which are all of that run's.
-    """
+    """Return the settings of the run `train.init_from`, if the command names no data."""
     data, url = given.settings.data, given.settings.train.init_from
-    if not url or data.store:
+    if not url or data.store or data.source:
         return {}
     parent = RunFolder(absolute("train.init_from", url, output=False))
     with urls.reaching(parent.url):
@@ -30,16 +27,14 @@ def parent_settings(given: Given) -> dict[str, Any]:
     from data_prep.store import find_manifest
 
     manifest = find_manifest(str(recorded.data.store))
-    sources = manifest.source if manifest else _listed(recorded.data.source)
-    if data.source and not (sources and set(sources) <= set(_listed(data.source))):
-        return {}
-    require(sources, f"The run {parent.url} names no raw files. Set data.source to them.")
+    source = manifest.source if manifest else recorded.data.source  # An append may have added some.
+    require(source, f"The run {parent.url} names no raw files. Set data.source to them.")
     require(
         not parent.has("sweep.json"),
         f"{parent.url} holds a sweep. To train on from it, pass its best.yaml and a data.store.",
     )
     values = flatten(recorded, ~Role.MACHINE) | {
-        "data.source": DEMO if sources == [DEMO] else sources
+        "data.source": DEMO if source == [DEMO] else source
     }
     if manifest:
         values |= {f"data.{key}": value for key, value in manifest.settings.items()}
@@ -57,8 +52,3 @@ def _nodes(parent: RunFolder, levels: dict[str, Any]) -> Any:
     """Return the parent's node count, which it may have left to its store."""
     choice = levels.get(parent.read_json("data.json")["level"])
     return choice and choice.nodes
-
-
-def _listed(source: str | list[str] | None) -> list[str]:
-    entries = [source] if isinstance(source, str) else source or []
-    return [entry if entry == DEMO else urls.public(urls.absolute(entry)) for entry in entries]

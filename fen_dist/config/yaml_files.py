@@ -26,7 +26,10 @@ def overlay(under: Tree, over: Tree) -> Tree:
 
 def nest(key: str, value: Any) -> Tree:
     """Turn a dotted key and its value into a tree."""
-    for part in reversed(key.split(".")):
+    parts = key.split(".")
+    if (own := keys().get(".".join(parts[:2]))) and own.about.get("by_name"):
+        parts = key.split(".", 2)
+    for part in reversed(parts):
         value = {part: value}
     tree: Tree = value
     return tree

@@ -59,7 +59,7 @@ class Events:
         self.frequency = SeasonalFit(level, self._passed)
 
     def _passed(self, mesh: Mesh, frames: np.ndarray) -> np.ndarray:
-        features, thresholds = map(list, zip(*self.listed, strict=True))
+        features, thresholds = [f for f, _ in self.listed], [x for _, x in self.listed]
         return np.where(np.isnan(frames[..., features]), np.nan, frames[..., features] > thresholds)
 
 
@@ -78,14 +78,14 @@ class EventScores:
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.distribution
+        usual = self.events.frequency(outcome.trajectory.mesh, outcome.times).clip(0, 1)
         for number, (feature, threshold) in enumerate(self.events.listed):
-            usual = self.events.frequency(outcome.trajectory.mesh, outcome.times)[..., number]
             truth, chance = (
                 outcome.truth[..., feature],
                 outcome.distribution.above(feature, threshold),
             )
             known, happened = ~np.isnan(truth), (truth > threshold).astype(np.float64)
-            forecasts = chance, usual.clip(0, 1), outcome.state[:, feature] > threshold
+            forecasts = chance, usual[..., number], outcome.state[:, feature] > threshold
             squares = (known * (x - happened) ** 2 for x in forecasts)
             self.briers[number] += np.stack([known, *squares]).sum(axis=-1)
             bins = (chance[known] * BINS).astype(int).clip(max=BINS - 1)

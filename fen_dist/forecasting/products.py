@@ -94,9 +94,9 @@ class Products:
         if self.members:
             # The same start always gives the same members, and another start others.
             rng = np.random.default_rng(np.array([start], np.float64).view(np.uint64))
-            values = distribution.at_scores(
-                uncertainty.patterns.draw(self.members, steps, self.to_places, rng)
-            )
+            values = uncertainty.patterns.draw(self.members, steps, self.to_places, rng)
+            for member in values:
+                member[:] = distribution.at_scores(member)
             for feature, name in variables:
                 found[Product(f"{name}_members", feature, "scenarios of {}")] = values[..., feature]
         return found

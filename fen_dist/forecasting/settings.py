@@ -44,7 +44,7 @@ class ForecastSettings:
     a CSV file with the coordinates as columns, or points such as [[20.5,-36],[21,-37]]."""
     quantiles: list[float] = setting(list(QUANTILES))
     """Adds `NAME_q05`, `NAME_q95` and so on for each variable."""
-    above: dict[str, list[float]] = setting({})
+    above: dict[str, list[float]] = setting({}, by_name=True)
     """Thresholds, such as `forecast.above.pm10=[50]`. Adds the probability `pm10_above_50`; `train`
     and `evaluate` score them."""
     members: int = 0

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from data_prep.convert.raw import SourceTrajectory
+from data_prep.io.errors import require
 from data_prep.records import Frames, Level
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.forecasting.new_data import start_in_raw
@@ -32,6 +33,11 @@ def unseen_level(
         trajectories.append(
             replace(own, splits=splits, values=values, forcing=forcing, observed=observed)
         )
+    require(
+        any(own.splits["test"] for own in trajectories),
+        "The model was trained or validated on all of these times, so its scores would be too "
+        "good. Pass later data, or no data to score a split of the run's own store.",
+    )
     if seen := sum(len(own.splits["train"]) for own in trajectories):
         log.info("Left out %d frames that the model was trained or validated on.", seen)
     if max(len(own.splits["train"]) for own in trajectories) < 10 * saved.horizon:

@@ -3,6 +3,7 @@
 On a small mesh a GPU runs a kernel sooner than Python can launch the next (docs/performance.md).
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +18,8 @@ T = TypeVar("T")
 
 MOST_ACTIVATION_BYTES = 250e6
 """Beyond this for one evaluation, the kernels take longer than their launches."""
+_ONE_THREAD = threading.RLock()
+"""A capture would take in what another thread launches on its stream."""
 
 
 @contextmanager
@@ -29,7 +32,7 @@ def replaying(device: torch.device) -> Iterator[None]:
     outer, (own, _) = torch.cuda.current_stream(device), _workplace(torch.cuda.current_device())
     own.wait_stream(outer)
     try:
-        with torch.cuda.stream(own), torch.autograd.set_multithreading_enabled(False):
+        with _ONE_THREAD, torch.cuda.stream(own), torch.autograd.set_multithreading_enabled(False):
             yield
     finally:
         outer.wait_stream(own)

@@ -44,7 +44,7 @@ class SolverSettings:
     """Activations that `auto` may keep in a solve. Default: 40% of a GPU's memory, or of a CPU
     core's share of the memory, up to 4."""
     compile: bool = setting(False, Role.EXECUTION)
-    """Fuse du/dt and its backward pass with torch.compile. It has gained nothing so far."""
+    """Fuse du/dt and its backward pass with torch.compile. No gain has been measured."""
 
     def __post_init__(self) -> None:
         require(

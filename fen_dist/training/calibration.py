@@ -1,5 +1,5 @@
-"""Learn a trained model's errors: where they are large from training windows, and their size,
-shape and patterns from validation windows. The model itself does not change."""
+"""Learn a trained model's errors: where they are large from training windows, their size and shape
+from validation windows, and their patterns from both. The model itself does not change."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -33,7 +33,6 @@ WINDOWS = {"train": (16, 128), "val": (16, 256), "few": (4, 48)}
 """Windows are forecast until their meshes hold so many cells, within these limits."""
 FAR = 4
 """How errors grow past the horizon is measured on training windows so many times as long."""
-FEWEST_PATTERNS = 16
 MOST_ROWS = 500_000
 """Of each split. A row is one node at one step."""
 MOST_STRETCH = 10.0
@@ -74,9 +73,8 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
     factors, residuals = standardised(checked)
     shape = _shape(residuals, val)
     leads = np.mean([x.leads for x in checked], axis=0)
-    past = list(zip(checked, residuals, strict=True))
-    if len(past) < FEWEST_PATTERNS:  # Mixtures of so few patterns would all look alike.
-        past += zip(fitted, standardised(fitted)[1], strict=True)
+    # A short validation period holds few kinds of weather, so the training errors' patterns join.
+    past = list(zip([*checked, *fitted], [*residuals, *standardised(fitted)[1]], strict=True))
     patterns = _patterns(past, leads, shape, loader)
     without_past = np.ones_like(factors)
     if model.context > 1:

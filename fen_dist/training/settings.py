@@ -73,7 +73,7 @@ class TrainSettings:
     patience: int | None = setting(10, Role.LENGTH, gt=0)
     """Stop after this many epochs without a better validation loss; null never stops early. Nor
     does a run whose length is `train.max_time` alone."""
-    feature_weights: dict[str, float] = setting({})
+    feature_weights: dict[str, float] = setting({}, by_name=True)
     """Weights of the variables in the loss, by name. The default weight is 1."""
     units: Literal["standard", "data"] = "standard"
     """`data` takes the loss and the rates in the data's own units, as the paper does."""
@@ -86,7 +86,7 @@ class TrainSettings:
     max_skipped: int = setting(10, Role.FREE, gt=0)
     """The run fails after this many diverged steps in a row."""
     pin_memory: bool = setting(False, Role.EXECUTION)
-    """Prefetch into pinned memory, for asynchronous copies to a GPU. It has gained nothing so far."""
+    """Prefetch into pinned memory, to copy to a GPU asynchronously. No gain has been measured."""
 
     def __post_init__(self) -> None:
         for name, weight in self.feature_weights.items():

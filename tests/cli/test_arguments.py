@@ -103,3 +103,11 @@ def test_help_and_mistyped_keys_import_nothing_heavy():
         assert not {"torch", "ray", "xarray", "dask", "zarr", "wandb"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT, capture_output=True)
+
+
+def test_a_variables_name_may_hold_a_dot():
+    settings = load_settings(
+        ["forecast.above.pm2.5=[25]", "data.bounds.pm2.5=[0,null]", "data.units.pm2.5=ug/m3"]
+    )
+    assert settings.forecast.above == {"pm2.5": [25]} and settings.data.units == {"pm2.5": "ug/m3"}
+    assert settings.data.bounds == {"pm2.5": [0, None]}

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
 from benchmarks.throughput import Case, training
+from fen_dist.batch import Shape
 from fen_dist.evaluation.metrics import Verification
 from fen_dist.models.settings import MODELS
-from fen_dist.solver.replay import Replay
+from fen_dist.solver.replay import Replay, replaying
 from fen_dist.training.calibration import calibrate
+from tests.meshes import gradient, random_model, relative, waves
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SMALL = Case(nodes=100, batch=2, steps=4, device="cuda")
@@ -68,3 +71,27 @@ def test_a_gpu_scores_as_the_cpu_does(model, tmp_path):
         return {key: x for key, x in found.items() if key.endswith(("mae", "crps"))}
 
     assert scores("cuda") == pytest.approx(scores("cpu"), rel=5e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["latent_fen", "tfen", "flux_fen", "ct_mpnn"])
+def test_forcing_prescribed_values_and_cycles_are_replayed_too(name):
+    extras = {"cycles": [7.0], "cycle_steps": 2, "pooling": True, "context": 3}
+    settings = {"name": name, "period": 5.0, **(extras if name == "latent_fen" else {})}
+    model = random_model(shape=Shape(2, 2, forcing=1), **settings).cuda()
+    inputs = waves(device="cuda", context=model.context)
+    course = inputs.state + torch.arange(4.0, device="cuda")[:, None, None] / 9
+    fixed = (inputs.mesh.points[:1] == 0).expand(2, -1)
+    inputs = replace(
+        inputs,
+        forcing=course[:, :1],
+        prescribed=course,
+        fixed=fixed,
+        known_times=np.arange(4.0)[None],
+    )
+    expected = gradient(model, inputs)
+    with (
+        replaying(model.device),
+        mock.patch.object(Replay, "run", autospec=True, side_effect=Replay.run) as replayed,
+    ):
+        found = gradient(model, inputs)
+    assert replayed.called and relative(found, expected) < 1e-3

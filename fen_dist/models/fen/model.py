@@ -143,6 +143,7 @@ class BoundTerms:
         return torch.cat([sums, *map(self.to_nodes, limited)]) if limited else sums
 
     def part(self) -> RatePart:
+        s = self.model.settings
         weights = [weight for network in self.networks.values() for weight in network.weights]
         rows = 16 * self.model.shape.features * len(self.site.mesh.cells) + len(self.recalled)
         return RatePart(
@@ -150,5 +151,5 @@ class BoundTerms:
             [*weights, self.recalled, *self.model.own_terms.parameters()],
             sum(network.activation_bytes for network in self.networks.values())
             + 2 * rows * len(self.window),
-            replayable=self.model.settings.tuned and not self.model.own_terms,
+            replayable=s.tuned and s.node_sum == "torch" and not self.model.own_terms,
         )
