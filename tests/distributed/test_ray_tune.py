@@ -101,7 +101,8 @@ def test_only_the_winner_is_tested_and_its_settings_train_the_same_model(sweep, 
     best = min(trials(sweep), key=lambda row: float(row["val_mae"]))
     assert best == trials(sweep)[0] and metrics(sweep)["trial"] == int(best["trial"])
     assert list(sweep.rglob("metrics.json")) == [sweep / "metrics.json"]
-    assert weights(sweep) == weights(folder(sweep, best))
+    published = {k: x for k, x in weights(sweep).items() if not k.startswith("uncertainty/")}
+    assert published == weights(folder(sweep, best)) != weights(sweep)
     assert "Accuracy against cost" in (sweep / "report.html").read_text()
     assert train.main([f"{sweep}/best.yaml", f"run.dir={tmp_path}"]) == 0
     losses = [[x["train_loss"] for x in history(run)] for run in (tmp_path, sweep)]
@@ -118,6 +119,7 @@ def test_a_finished_sweep_neither_trains_nor_tests_again(sweep, command):
 def test_trials_that_diverge_or_fail_are_ranked_last_with_their_causes(tiny, tmp_path, capsys):
     space = ["tune.space.train.lr=[1000,0.02]", "tune.space.train.init_from=[null,/no/such/run]"]
     budget = ["solver.max_evaluations=100", "train.max_skipped=2", "tune.search=grid"]
+    budget.append("model.name=tfen")  # The default model is bounded, so it need not diverge.
     assert main([*tiny, *space, *budget, f"run.dir={tmp_path}"]) == 0
     good, diverged, *failed = trials(tmp_path)
     assert (good["status"], good["train.lr"]) == ("finished", "0.02")
