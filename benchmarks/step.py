@@ -47,8 +47,13 @@ class Case:
     device: str = "cuda" if torch.cuda.is_available() else "cpu"
 
     def __str__(self):
-        changed = {k: v for k, v in asdict(self).items() if k == "nodes" or v != getattr(Case, k)}
-        return " ".join(f"{key}={value}" for key, value in changed.items())
+        return " ".join(changes(self))
+
+
+def changes(case):
+    """Return `key=value` for a case's nodes, and for whatever is not its default."""
+    defaults = asdict(type(case)()) | {"nodes": None}
+    return [f"{key}={value}" for key, value in asdict(case).items() if value != defaults[key]]
 
 
 def jittered_grid(nodes, space):

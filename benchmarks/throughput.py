@@ -9,12 +9,12 @@ It needs no Ray, Zarr or OmegaConf, so it runs on a bare GPU host.
 import sys
 import tempfile
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
 
-from benchmarks.step import jittered_grid
+from benchmarks.step import changes, jittered_grid
 from data_prep.records import Level, Mesh, Schema, Statistics, Trajectory
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import ModelSettings
@@ -53,8 +53,7 @@ class Case:
         return cls(**{key: kinds[key](value) for key, value in pairs})
 
     def __str__(self):
-        changed = {k: v for k, v in asdict(self).items() if k == "nodes" or v != getattr(Case, k)}
-        return ",".join(f"{key}={value}" for key, value in changed.items())
+        return ",".join(changes(self))
 
 
 def waves(nodes, windows):

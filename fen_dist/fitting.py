@@ -31,25 +31,9 @@ def fit(data: Any, run_dir: str | PathLike[str] | None, sections: dict[str, Any]
         arguments.append({"run": {"dir": str(run_dir)}})
     with printing_the_log():
         if from_python.is_in_memory(data):
-            given = read_arguments(arguments).settings
-            folder = absolute(
-                "run.dir", given.run.dir or f"runs/fit-{datetime.now():%Y%m%d-%H%M%S-%f}"
-            )
-            RunFolder(folder).require_ours()
-            _store(data, replace(given.data, source=None, store=f"{folder}/data.zarr"))
-            arguments.append(
-                {"run": {"dir": folder}, "data": {"source": None, "store": f"{folder}/data.zarr"}}
-            )
+            arguments.append(_stored(data, read_arguments(arguments).settings))
         elif data is not None:
-            paths = data.store if isinstance(data, Level) else from_python.as_paths(data)
-            is_store = (
-                isinstance(paths, str)
-                and paths.rstrip("/").endswith(".zarr")
-                and find_manifest(paths)
-            )
-            arguments.append(
-                {"data": {"store" if is_store or isinstance(data, Level) else "source": paths}}
-            )
+            arguments.append({"data": _location(data)})
         settings = located_settings(arguments)
         train_and_report(settings)
     return settings
@@ -65,18 +49,31 @@ def _plain(sections: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(sections, default=simple)))
 
 
-def _store(data: Any, settings: DataSettings) -> None:
-    """Write the store or, if the run has one, make sure that it holds this data."""
-    if (found := find_manifest(str(settings.store))) is None:
-        _convert(data, settings)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        _convert(data, replace(settings, store=f"{folder}/data.zarr"))
-        require(
-            read_manifest(f"{folder}/data.zarr").identity == found.identity,
-            f"{settings.store} holds other data, or was read with other data settings. Choose "
-            "another run_dir; train={'init_from': ...} starts it from this run's weights.",
-        )
+def _location(data: Any) -> dict[str, Any]:
+    """Return the `data.*` key that names a store, or raw files."""
+    if isinstance(data, Level):
+        return {"store": data.store}
+    paths = from_python.as_paths(data)
+    is_zarr = isinstance(paths, str) and paths.rstrip("/").endswith(".zarr")
+    return {"store" if is_zarr and find_manifest(str(paths)) else "source": paths}
+
+
+def _stored(data: Any, given: Settings) -> dict[str, Any]:
+    """Write the run's store, or make sure that it holds this data; return the keys that name it."""
+    run = absolute("run.dir", given.run.dir or f"runs/fit-{datetime.now():%Y%m%d-%H%M%S-%f}")
+    RunFolder(run).require_ours()
+    store = f"{run}/data.zarr"
+    if (found := find_manifest(store)) is None:
+        _convert(data, replace(given.data, source=None, store=store))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            _convert(data, replace(given.data, source=None, store=f"{folder}/data.zarr"))
+            require(
+                read_manifest(f"{folder}/data.zarr").identity == found.identity,
+                f"{store} holds other data, or was read with other data settings. Choose another "
+                "run_dir; train={'init_from': ...} starts it from this run's weights.",
+            )
+    return {"run": {"dir": run}, "data": {"source": None, "store": store}}
 
 
 def _convert(data: Any, settings: DataSettings) -> None:

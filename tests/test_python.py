@@ -108,3 +108,9 @@ def test_a_wide_table_with_its_stations_is_the_long_one(tmp_path):
     xr.testing.assert_allclose(forecaster(both).u, forecaster(TABLE).u)
     with pytest.raises(UserError, match="all of these times"):
         forecaster.evaluate(TABLE[:400])
+
+
+def test_fit_takes_paths_and_a_store(tmp_path):
+    fen_dist.fit([write_wave(tmp_path / "wave.nc")], tmp_path / "files", **SMALL)
+    fen_dist.fit(tmp_path / "files" / "data.zarr", tmp_path / "store", **SMALL)
+    assert weights(tmp_path / "files") == weights(tmp_path / "store")

@@ -26,12 +26,12 @@ def located_settings(arguments: Sequence[Argument], *, sweep: bool = False) -> S
     given = whole = read_arguments(arguments)
     named = given.settings.run.dir
     url = named and absolute("run.dir", named)
-    if followed := {} if url and _has_run(url) else parent_settings(given):
+    followed = {} if url and _has_run(url) else parent_settings(given)
+    roles = (keys()[f"data.{key}"].role for key in given.section("data"))
+    if followed:
         values = followed | given.values
         whole = Given(values, updated(Settings(), values))
-    elif all(
-        keys()[f"data.{key}"].role in Role.MESH | Role.RESULT for key in given.section("data")
-    ):
+    elif all(role in Role.MESH | Role.RESULT for role in roles):
         whole = read_arguments(["demo", *arguments])
     url = url or default_folders.run(whole, sweep=sweep)
     recorded = RunFolder(url).settings() if _has_run(url) else None

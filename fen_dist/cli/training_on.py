@@ -33,9 +33,8 @@ def parent_settings(given: Given) -> dict[str, Any]:
         not parent.has("sweep.json"),
         f"{parent.url} holds a sweep. To train on from it, pass its best.yaml and a data.store.",
     )
-    values = flatten(recorded, ~Role.MACHINE) | {
-        "data.source": DEMO if source == [DEMO] else source
-    }
+    values = flatten(recorded, ~Role.MACHINE)
+    values["data.source"] = DEMO if source == [DEMO] else source
     if manifest:
         values |= {f"data.{key}": value for key, value in manifest.settings.items()}
         values["data.nodes"] = values["data.nodes"] or _nodes(parent, manifest.levels)

@@ -28,27 +28,28 @@ def mae_table(title: str, name: str, columns: Mapping[str, Scores]) -> Table:
         [label, *(_relative(x[label]["mae"], x["persistence"]["mae"]) for x in results)]
         for label in results[0]
     ]
-    if any(x.get("source_mae") is not None for x in columns.values()):
-        pairs = ((x.get("source_mae"), x.get("source_persistence_mae")) for x in columns.values())
-        rows.append(["at all source points", *(_relative(*pair) for pair in pairs)])
-    if all(x.get("held_out", {}).get("mae") is not None for x in columns.values()):
-        own = [x["held_out"] for x in columns.values()]
-        rows.append(
-            [
-                "at held-out stations",
-                *(_relative(x["mae"], x["interpolated_persistence_mae"]) for x in own),
-            ]
-        )
-    if all(x.get("coverage_90") is not None for x in columns.values()):
-        rows.append(
-            ["CRPS", *(_relative(x["crps"], x["persistence_mae"]) for x in columns.values())]
-        )
-        rows.append(["within the 90% band", *(f"{x['coverage_90']:.1%}" for x in columns.values())])
+    further = [_further_cells(scores) for scores in columns.values()]
+    labels = dict.fromkeys(label for cells in further for label in cells)
+    rows += [[label, *(cells.get(label, "-") for cells in further)] for label in labels]
     counts = {"windows": "windows", "nfe": "evaluations a window", "diverged": "diverged windows"}
     rows += [[label, *(f"{x[k]:,.0f}" for x in columns.values())] for k, label in counts.items()]
     diverged = any(scores["diverged"] for scores in columns.values())
     note = "In brackets: relative to persistence." + (f" {DIVERGED}" if diverged else "")
     return Table(title, ["", *columns], rows, note)
+
+
+def _further_cells(scores: Scores) -> dict[str, str]:
+    """The model's scores that only some runs have, by their rows' labels."""
+    cells = {}
+    if "source_mae" in scores:
+        pair = scores["source_mae"], scores["source_persistence_mae"]
+        cells["at all source points"] = _relative(*pair)
+    if own := scores.get("held_out"):
+        cells["at held-out stations"] = _relative(own["mae"], own["interpolated_persistence_mae"])
+    if scores.get("coverage_90") is not None:
+        cells["CRPS"] = _relative(scores["crps"], scores["persistence_mae"])
+        cells["within the 90% band"] = f"{scores['coverage_90']:.1%}"
+    return cells
 
 
 def feature_table(name: str, scores: Scores, units: Sequence[str]) -> Table:

@@ -106,6 +106,14 @@ def test_an_old_run_resumes(old):
     assert history(run)[:3] == before and history(run)[3]["val_mae"] < before[0]["val_mae"]
 
 
+def test_an_old_run_gains_its_band_and_keeps_its_forecast(old):
+    before = fen_dist.load("tfen").forecast()
+    assert main(["run.dir=tfen"]) == 0
+    after = fen_dist.load("tfen").forecast()
+    assert list(before.data_vars) == ["u"] and after.u.equals(before.u)
+    assert (after.u_q05 < after.u_q95).all()
+
+
 def test_an_old_run_is_evaluated(old):
     before = json.loads((old / "tfen/metrics.json").read_text())["test"]["mae"]
     assert evaluate.main(["run.dir=tfen"]) == 0
