@@ -124,9 +124,10 @@ def default_horizon(level: Level) -> int:
 
 def _default_batch(per_epoch: int, cells: np.ndarray, hardware: Hardware, workers: int) -> int:
     """Enough windows to keep each worker busy, as long as an epoch keeps some 64 steps."""
-    busy = 8 if hardware.device == "cuda" else min(16, int(2000 // np.median(cells)))
-    if workers > 1 and cells.max() > 1.5 * cells.min():
-        busy = max(busy, 8)  # With one window each, all would wait for the largest mesh.
+    busy = min(16, int(2000 // np.median(cells)))
+    # With one window each, several workers would all wait for the largest mesh.
+    if hardware.device == "cuda" or (workers > 1 and cells.max() > 1.5 * cells.min()):
+        busy = max(busy, 8)
     return min(per_epoch, workers * max(1, min(busy, per_epoch // (64 * workers))))
 
 
