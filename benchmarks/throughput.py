@@ -75,7 +75,7 @@ def waves(nodes, windows):
 def training(case, folder, epochs=2):
     """Return the case's training, with its checkpoints in `folder`."""
     level = waves(case.nodes, case.batch * case.steps)
-    scaling = Scaling.fit(level.statistics, None)
+    scaling = Scaling.fit(level.statistics, level.schema)
     torch.manual_seed(0)
     solver = SolverSettings(
         gradient=case.gradient,

@@ -64,6 +64,9 @@ class DataSettings:
     which no cell may cross."""
     periodic: list[float] | None = setting(None, added=True)
     """The period of each axis, such as `[1,1]`; 0 for an axis that has none."""
+    vectors: list[list[str]] | None = setting(None, added=True)
+    """On the sphere, the eastward and northward components of each vector: `[[u,v]]`. Default: by
+    CF attributes and usual names."""
     reader: str = setting("auto", choices=("auto", *READERS))
     """The kind of file. Default: by suffix."""
     coordinates: list[str] | None = None
@@ -155,6 +158,11 @@ class DataSettings:
         require(
             all(0 <= length < math.inf for length in self.periodic or ()),
             f"data.periodic={self.periodic} must give each axis a length, or 0.",
+        )
+        require(
+            all(len(set(pair)) == len(pair) == 2 for pair in self.vectors or ()),
+            f"data.vectors={self.vectors} must list pairs of an eastward and a northward field, "
+            "such as [[u,v]].",
         )
         for name, ends in self.bounds.items():
             given = [end for end in ends if end is not None]

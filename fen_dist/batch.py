@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fen_dist.fem.geometry import Geometry, spacing
+from data_prep.records import sphere
+from fen_dist.fem.geometry import Geometry
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,27 @@ class Shape:
         features: The variables that are forecast.
         space: The coordinates of a node: 1, 2 or 3.
         static, forcing: The inputs that are constant in time, and those that are not.
+        on_sphere: Whether the cells are triangles on a sphere, with three coordinates.
+        vectors: There, the eastward and northward components among the variables, the forcing and
+            the static inputs, numbered through in that order.
     """
 
     features: int
     space: int
     static: int = 0
     forcing: int = 0
+    on_sphere: bool = False
+    vectors: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def vertices(self) -> int:
+        """Those of a cell."""
+        return 3 if self.on_sphere else self.space + 1
+
+    @property
+    def directions(self) -> int:
+        """The components of a recovered gradient."""
+        return sphere.DIRECTIONS if self.on_sphere else self.space
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +95,7 @@ class Inputs:
     @cached_property
     def spacing(self) -> Tensor:
         """(window,): its mesh's node spacing."""
-        mesh = self.mesh
-        volumes = torch.stack([mesh.share * len(mesh.cells), torch.ones_like(mesh.share)])
-        sums = mesh.share.new_zeros(2, len(self.sizes))
-        volume, count = sums.index_add_(1, self.window[mesh.cells[0]], volumes)
-        return spacing(volume / count, mesh.dimension)
+        return self.to_device(np.array([mesh.spacing for mesh in self.meshes]))
 
     def spacings(self, resolution: float | None) -> tuple[Tensor, Tensor]:
         """(window,) each: its own spacing, and that of a model which is made for `resolution`."""
@@ -123,6 +135,8 @@ class Targets:
     observed: Tensor
     unit: Tensor
     """The size of one standardised unit in the data's own units."""
+    weights: Tensor
+    """(node,): how much each counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +147,7 @@ class Forecast:
     """Forward evaluations of du/dt. Each covered every window of the batch."""
     rejected_steps: int = 0
     hidden: Tensor | None = None
-    """(1 + step, hidden field, node), from the start, of a model that has hidden fields."""
+    """(1 + step, hidden field, node), from the start, in training a model that has them."""
     penalty: Tensor | float = 0.0
     """What training adds to the sum of the errors."""
 

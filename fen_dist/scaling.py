@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from data_prep.io.errors import require
-from data_prep.records import Statistics, day_of_year
+from data_prep.records import Schema, Statistics, day_of_year
 from fen_dist.batch import Shape
 
 Bounds = dict[str, list[float | None]]
@@ -22,23 +22,38 @@ class Scaling(Statistics):
     calendar: str | None = None
     limits: tuple[tuple[float | None, float | None], ...] = ()
     """Each variable's bounds, if any has some."""
+    on_sphere: bool = False
+    vectors: tuple[tuple[int, int], ...] = ()
+    """As in `Shape`. A vector has no mean and one spread, so that it is a vector when scaled."""
 
     @classmethod
     def fit(
         cls,
         statistics: Statistics,
-        calendar: str | None,
+        schema: Schema,
         *,
         scale_time: bool = True,
         scale_coordinates: bool = True,
     ) -> Self:
         s, own = statistics, vars(statistics).copy()
-        for kind in ("", "static_", "forcing_", "daily_"):
+        kinds = {"": schema.variables, "daily_": schema.variables}
+        kinds |= {"static_": schema.static, "forcing_": schema.forcing}
+        for kind, names in kinds.items():
             if own[f"{kind}std"] is not None:
-                own[f"{kind}std"] = _spread(own[f"{kind}std"], own[f"{kind}mean"])
+                mean, std = own[f"{kind}mean"].copy(), own[f"{kind}std"].copy()
+                for pair in map(list, schema.vector_columns(names)):
+                    squares = np.square([mean[..., pair], std[..., pair]]).sum(axis=0)
+                    mean[..., pair], std[..., pair] = 0, np.sqrt(squares.mean(-1, keepdims=True))
+                own[f"{kind}mean"], own[f"{kind}std"] = mean, _spread(std, mean)
         if not scale_coordinates:
             own |= {"centre": np.zeros_like(s.centre), "radius": 1.0}
-        return cls(**own, time_unit=s.time_step if scale_time else 1.0, calendar=calendar)
+        return cls(
+            **own,
+            time_unit=s.time_step if scale_time else 1.0,
+            calendar=schema.calendar,
+            on_sphere=schema.on_sphere,
+            vectors=schema.vector_columns((*schema.variables, *schema.forcing, *schema.static)),
+        )
 
     @classmethod
     def identity(cls, shape: Shape) -> Self:
@@ -49,9 +64,9 @@ class Scaling(Statistics):
 
     @property
     def shape(self) -> Shape:
-        return Shape(
-            len(self.mean), len(self.centre), len(self.static_mean), len(self.forcing_mean)
-        )
+        sizes = map(len, (self.mean, self.centre, self.static_mean, self.forcing_mean))
+        features, space, static, forcing = sizes
+        return Shape(features, space, static, forcing, self.on_sphere, self.vectors)
 
     def with_bounds(self, bounds: Bounds, variables: tuple[str, ...]) -> Self:
         """Return the scaling with these variables' bounds replaced."""

@@ -57,7 +57,7 @@ def stored(table, folder, **data):
 
 def persistence_on(level, folder):
     """Return the forecaster of a new model, whose rate is zero, with its uncertainty."""
-    scaling, first = Scaling.fit(level.statistics, level.schema.calendar), level.trajectories[0]
+    scaling, first = Scaling.fit(level.statistics, level.schema), level.trajectories[0]
     torch.manual_seed(0)
     model = build_model(scaling.shape, ModelSettings(width=4, context=8), SolverSettings())
     saved = SavedModel(model, scaling, level.schema, first.mesh, first.static, HORIZON)

@@ -36,7 +36,7 @@ def model_for(dataset, folder, model=None, calibrated=False, **data):
 
 
 def model_on(level, folder, model=None, calibrated=False):
-    scaling = Scaling.fit(level.statistics, level.schema.calendar)
+    scaling = Scaling.fit(level.statistics, level.schema)
     torch.manual_seed(0)
     settings = ModelSettings(**{"width": 6, **(model or {})})
     network = build_model(scaling.shape, settings, SolverSettings())

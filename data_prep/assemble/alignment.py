@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from data_prep.assemble import partitions
 from data_prep.io.errors import UserError, require
 from data_prep.readers.splitting import average_to_nodes
-from data_prep.records import Domain, regions, simplices
+from data_prep.records import Domain, regions, simplices, sphere
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,8 @@ def clean(domain: Domain, region: Any) -> Domain:
     if domain.cells is not None:
         cells = first[domain.cells]
         cells = cells[kept[cells].all(axis=1)]
-        solid = simplices.has_volume(points, cells)
+        measured = sphere.from_degrees(points) if domain.geographic else points
+        solid = simplices.has_volume(measured, cells)
         _warn_of((~solid).sum(), "Left out %d cells without volume")
         used, cells = np.unique(cells[solid], return_inverse=True)
         _warn_of(kept.sum() - len(used), "Left out %d nodes that are in no cell")

@@ -57,19 +57,24 @@ class LazyFrames:
     measured: bool
     """False on a simulation's mesh."""
 
-    def cut(self, size: int) -> list["LazyFrames"]:
-        """Return consecutive blocks of `size` frames."""
+    def cut(self, size: int, offset: int = 0) -> list["LazyFrames"]:
+        """Return consecutive blocks of `size` frames. The first lacks `offset` of them."""
+        firsts = range(-offset, len(self.times), size)
+        if len(firsts) == 1:
+            return [self]
         # Sorting the parts first keeps thousands of files from each meeting every block.
-        parts: list[list[FileSlice]] = [[] for _ in range(0, len(self.times), size)]
+        parts: list[list[FileSlice]] = [[] for _ in firsts]
         for part in self.parts:
-            for number in np.unique(part.frames // size):
+            for number in np.unique((part.frames + offset) // size):
                 parts[number].append(part)
         return [
-            replace(self, parts=own).between(number * size, (number + 1) * size)
-            for number, own in enumerate(parts)
+            replace(self, parts=own).between(max(first, 0), first + size)
+            for first, own in zip(firsts, parts, strict=True)
         ]
 
     def between(self, start: int, stop: int) -> "LazyFrames":
+        if start == 0 and stop >= len(self.times):
+            return self
         parts = [
             replace(part, own_frames=part.own_frames[inside], frames=part.frames[inside] - start)
             for part in self.parts

@@ -7,6 +7,7 @@ import numpy as np
 from data_prep.assemble import fixed
 from data_prep.assemble.fields import all_fields, choose_fields, expand, report_fields
 from data_prep.assemble.grouping import MODES, Group, group_pieces
+from data_prep.assemble.vectors import east_north_pairs
 from data_prep.io.errors import reading, require
 from data_prep.io.roles import Role, values_with
 from data_prep.readers.piece import Piece
@@ -49,12 +50,15 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
             "data.periodic does not apply to longitude and latitude, which are projected. "
             "To take them as plain coordinates, set data.geographic=false.",
         )
-    plane = None
+    forcing = [name for name in inputs if name not in static]
+    projected, pairs = None, tuple[tuple[str, str], ...]()
     if domain.geographic:
-        require(len(domain.axes) == 2, "data.geographic needs exactly two coordinates.")
-        distinct = {group.domain.key: group.domain for group in groups}.values()
-        points = [other.coordinates[regions.wanted_nodes(other, data.region)] for other in distinct]
-        plane = projection.choose(np.concatenate(points))
+        pairs = east_north_pairs({x: fields[x] for x in variables + inputs}, units, data.vectors)
+        # A vector's components must be forecast together, or be inputs of one kind.
+        roles = [set(variables), set(forcing), set(static)]
+        pairs = tuple(pair for pair in pairs if any(set(pair) <= own for own in roles))
+        projected = _projection(groups, data, pairs)
+    on_sphere = projection.is_sphere(projected)
     daily = expand(fields, data.daily, "data.daily")
     require(set(daily) <= set(variables), f"data.daily={data.daily} must name forecast variables.")
     require(not daily or piece.calendar, "data.daily needs dates, but the source has none.")
@@ -66,18 +70,33 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
         variables=tuple(variables),
         units=tuple(units[name] for name in variables),
         static=tuple(static),
-        forcing=tuple(name for name in inputs if name not in static),
+        forcing=tuple(forcing),
         calendar=piece.calendar,
         time_name=piece.time_name,
         time_units=calendars.EPOCH if piece.calendar else piece.time_units,
         coordinates=domain.names,
         coordinate_units=tuple(axis.units for axis in domain.axes),
-        projection=plane,
+        projection=projected,
         vectors=vectors,
         attributes=attributes,
         reading=values_with(data, Role.KEPT_WITH_MODEL),
+        east_north=pairs if on_sphere else (),
+        by_area=on_sphere and domain.kind == "grid",
     )
     return schema, groups, mode
+
+
+def _projection(groups: list[Group], data: DataSettings, pairs: tuple[tuple[str, str], ...]) -> str:
+    domain = groups[0].domain
+    require(len(domain.axes) == 2, "data.geographic needs exactly two coordinates.")
+    distinct = {group.domain.key: group.domain for group in groups}.values()
+    points = [other.coordinates[regions.wanted_nodes(other, data.region)] for other in distinct]
+    by_compass = bool(pairs) or (domain.kind == "grid" and not domain.is_turned)
+    chosen = projection.choose(np.concatenate(points), by_compass=by_compass)
+    if projection.is_sphere(chosen):
+        vectors = "".join(f" {east} and {north} are one vector." for east, north in pairs)
+        log.info("The domain fits no plane, so it is meshed on the sphere.%s", vectors)
+    return chosen
 
 
 def _report_selection(pieces: list[Piece], data: DataSettings) -> None:

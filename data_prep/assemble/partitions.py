@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import KDTree
 
-from data_prep.records import Domain, volumes
+from data_prep.records import Domain, sphere, volumes
 from data_prep.records.locating import CellLocator
 
 _PROBES = 200
@@ -55,6 +55,5 @@ def node_weights(part: Domain, whole: Domain, targets: np.ndarray) -> np.ndarray
 @lru_cache(maxsize=2)
 def _volume_at_nodes(domain: Domain) -> np.ndarray:
     cells = np.asarray(domain.cells)
-    return np.bincount(
-        cells.ravel(), volumes(domain.coordinates, cells).repeat(cells.shape[1]), domain.size
-    )
+    points = sphere.from_degrees(domain.coordinates) if domain.geographic else domain.coordinates
+    return np.bincount(cells.ravel(), volumes(points, cells).repeat(cells.shape[1]), domain.size)

@@ -12,17 +12,18 @@ from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble_for_store
 from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning, source_values
-from data_prep.convert.creating import begin_trajectory
+from data_prep.convert.entries import EntryWriter, planned_entries
 from data_prep.convert.levels import LevelWriter
 from data_prep.convert.source_values import WriteJob
 from data_prep.convert.tasks import TaskRunner
-from data_prep.io.errors import UserError, listing, require
+from data_prep.io.errors import UserError, listing
 from data_prep.settings import DataSettings
 from data_prep.sources import finding
 from data_prep.sources.changes import Changes, compare
-from data_prep.store import arrays, keys
-from data_prep.store.manifest import UNFINISHED, TrajectoryEntry, read_manifest
-from data_prep.store.reading import read_source_nodes
+from data_prep.store import arrays, keys, layout
+from data_prep.store.arrays import Array
+from data_prep.store.manifest import UNFINISHED, read_manifest
+from data_prep.store.reading import read_source_nodes, source_values_path
 
 log = logging.getLogger(__name__)
 
@@ -41,45 +42,45 @@ def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
     trajectories = {
         own.name: assemble_for_store(own, schema, data, manifest.dtype) for own in groups
     }
-    for index, entry in enumerate(before):
-        _check_continues(store, index, entry, trajectories.get(entry.name), changes)
+    stored = layout.source_groups(before)
+    times = {name: arrays.read(store, f"source/{name}/time") for name in stored}
+    for index, segments in layout.by_trajectory(list(stored.values())).items():
+        kept = np.concatenate([times[group][segment.rows] for group, _, segment in segments])
+        _check_continues(store, before[index].name, kept, trajectories, changes)
     cuts = splits.extend(
         data.split,
         {name: own.times for name, own in trajectories.items()},
         schema,
         {entry.name: entry.cuts for entry in before},
     )
-    jobs = [
-        WriteJob(i, trajectories[e.name], e.chunk, e.frames, data.revise)
-        for i, e in enumerate(before)
-    ]
-    for name in (name for name in cuts if name not in domains):
-        jobs.append(
-            WriteJob(len(jobs), trajectories[name], source_values.chunk_length(trajectories[name]))
-        )
-
+    listed = [trajectories[name] for name in (*domains, *(x for x in cuts if x not in domains))]
+    writer, jobs = EntryWriter(store, planned_entries(before, listed, cuts), nodes), []
+    for name, group in layout.source_groups(writer.entries).items():
+        members = [listed[segment.trajectory] for segment in group.segments]
+        if name in stored:
+            chunk = Array.open(store, source_values_path(name)).chunk_shape[0]
+            jobs.append(WriteJob(group, members, chunk, stored[name].length, data.revise))
+        else:
+            jobs.append(WriteJob.new(group, members))
     suspects = {file.url for file in (*changes.new, *changes.changed)}
-    entries, grown = list(before), []
+    entries, grown = writer.entries, {}
     try:
-        for job, moments, seen in source_values.write_values(store, jobs, suspects, runner):
-            own_cuts = cuts[job.trajectory.name]
-            if job.kept:
-                entries[job.index] = replace(before[job.index], cuts=own_cuts)
-            else:
-                entries.append(begin_trajectory(store, job, own_cuts, seen, nodes)[0])
-            grown.append((job, moments))
+        for written in source_values.write_values(store, jobs, suspects, runner):
+            if not written.job.kept:
+                writer.begin(written)
+            grown[written.job.group.name] = written
     except UserError:
         keys.remove(store, UNFINISHED)
         raise
     after = replace(
         manifest, trajectories=entries, files=files, source=finding.public_entries(data)
     )
-    origins = {job.index: source_values.values_array(store, job) for job, _ in grown}
+    origins = {name: written.job.array(store) for name, written in grown.items()}
     writers = [LevelWriter(store, after, choice, before) for choice in manifest.levels.values()]
-    firsts = {job.index: source_values.first_written(job, moments) for job, moments in grown}
+    firsts = {name: written.first for name, written in grown.items()}
     pending = [task for own in writers for task in own.write_chunks(origins, runner, firsts)]
-    for job, moments in grown:
-        source_values.publish(store, job, moments)
+    for written in grown.values():
+        written.publish(store)
     list(runner.map(operator.call, pending, "Writing meshes"))
     after.write(store)
     keys.remove(store, UNFINISHED)
@@ -88,12 +89,12 @@ def append(store: str, data: DataSettings, runner: TaskRunner) -> None:
 
 
 def _check_continues(
-    store: str, index: int, entry: TrajectoryEntry, found: SourceTrajectory | None, changes: Changes
+    store: str, name: str, stored: np.ndarray, found: dict[str, SourceTrajectory], changes: Changes
 ) -> None:
-    stored = arrays.read(store, f"source/{index}/time")[: entry.frames]
-    require(
-        found is not None and np.array_equal(found.times[: entry.frames], stored),
+    if name in found and np.array_equal(found[name].times[: len(stored)], stored):
+        return
+    raise UserError(
         f"The sources have changed: with {listing([*changes.new, *changes.changed])}, the "
-        f"trajectory {entry.name} no longer begins with the {entry.frames:,} frames in {store}. "
-        "Only later frames can be appended; prepare a new data.store.",
+        f"trajectory {name} no longer begins with the {len(stored):,} frames in {store}. "
+        "Only later frames can be appended; prepare a new data.store."
     )

@@ -9,25 +9,23 @@ import numpy as np
 from data_prep.assemble import splits
 from data_prep.assemble.fields import value_type
 from data_prep.assemble.inference import infer_schema
-from data_prep.assemble.splits import Cuts
 from data_prep.assemble.trajectories import SourceTrajectory, assemble_for_store
 from data_prep.convert import source_values, statistics
+from data_prep.convert.entries import EntryWriter, planned_entries
 from data_prep.convert.levels import LevelWriter
-from data_prep.convert.moments import Moments
 from data_prep.convert.source_values import WriteJob
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io import limits
 from data_prep.io.errors import UnreadableError, UserError
 from data_prep.io.formats import digest, to_tree
 from data_prep.io.roles import Role, values_with
-from data_prep.meshing.source_mesh import source_nodes
 from data_prep.meshing.triangulation import check_spread
 from data_prep.readers.piece import Piece
-from data_prep.records import DEFAULT_NODES, NodeChoice, SourceNodes, Statistics
+from data_prep.records import DEFAULT_NODES, NodeChoice, Statistics
 from data_prep.settings import DataSettings
 from data_prep.sources import finding
 from data_prep.sources.finding import SourceFile
-from data_prep.store import arrays, keys
+from data_prep.store import arrays, keys, layout
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import (
     GROUPS,
@@ -38,7 +36,6 @@ from data_prep.store.manifest import (
     find_manifest,
 )
 from data_prep.store.reading import source_values_path
-from data_prep.store.writing import write_source_nodes
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +63,11 @@ def create(
     for own in {own.domain.key: own for own in used}.values():
         _check_mesh_size(own, data)
     used[0].read_static()  # a mistake in data.fixed shows before the long work
-    jobs = [WriteJob(index, own, source_values.chunk_length(own)) for index, own in enumerate(used)]
+    entries = planned_entries([], used, cuts)
+    jobs = [
+        WriteJob.new(group, [used[segment.trajectory] for segment in group.segments])
+        for group in layout.source_groups(entries).values()
+    ]
     runner.expect(sum(own.domain.size * own.frames.width * len(own.times) * 4 for own in used))
     frames, names = sum(len(own.times) for own in used), ", ".join(schema.variables)
     log.info(
@@ -76,9 +77,9 @@ def create(
     with keys.locked(store):
         if find_manifest(store) is not None:
             return
-        _begin(store, digest(to_tree(schema), [job.chunk for job in jobs]))
+        _begin(store, digest(to_tree(schema), [(job.group.name, job.chunk) for job in jobs]))
         try:
-            entries, figures, contents = _write_source(store, jobs, cuts, data.daily, runner)
+            figures, contents = _write_source(store, jobs, entries, data.daily, runner)
             manifest = Manifest(
                 identity=digest(
                     schema.variables, schema.static, schema.forcing, data.daily, contents
@@ -103,8 +104,8 @@ def create(
 
 
 def add_level(store: str, manifest: Manifest, choice: NodeChoice, runner: TaskRunner) -> None:
-    indices = range(len(manifest.trajectories))
-    origins = {index: Array.open(store, source_values_path(index)) for index in indices}
+    groups = layout.source_groups(manifest.trajectories)
+    origins = {name: Array.open(store, source_values_path(name)) for name in groups}
     runner.expect(sum(int(np.prod(origin.shape)) for origin in origins.values()))
     keys.remove(store, f"levels/{choice.name}")  # what an interrupted attempt left
     pending = LevelWriter(store, manifest, choice, []).write_chunks(origins, runner)
@@ -139,36 +140,28 @@ def _begin(store: str, plan: str) -> None:
     keys.write(store, f"{UNFINISHED}/plan", plan.encode())
 
 
-def begin_trajectory(
-    store: str, job: WriteJob, cuts: Cuts, seen: np.ndarray, written: dict[str, SourceNodes]
-) -> tuple[TrajectoryEntry, Moments]:
-    """Write a new trajectory's static inputs, and its source nodes unless they are in `written`."""
-    schema, (static, fixed) = job.trajectory.schema, job.trajectory.read_static()
-    nodes = source_nodes(job.trajectory.domain, seen, fixed, schema)
-    if written.setdefault(nodes.key, nodes) is nodes:
-        write_source_nodes(store, nodes)
-    if schema.static:
-        arrays.write(store, f"source/{job.index}/static", static, ("node", "static_field"))
-    entry = TrajectoryEntry(
-        job.trajectory.name, nodes.key, cuts, job.chunk, int(nodes.usable.sum())
-    )
-    return entry, Moments.of(static[nodes.usable].T[None])
-
-
 def _write_source(
-    store: str, jobs: list[WriteJob], cuts: dict[str, Cuts], daily: list[str], runner: TaskRunner
-) -> tuple[list[TrajectoryEntry], Statistics, list[str]]:
-    """Return the trajectories' entries, their statistics, and a digest of each one's contents."""
-    schema, written = jobs[0].trajectory.schema, dict[str, SourceNodes]()
-    entries, contents, training = [], [], []
-    for job, moments, seen in source_values.write_values(store, jobs, set(), runner):
-        times = job.trajectory.times
-        entry, static = begin_trajectory(store, job, cuts[job.trajectory.name], seen, written)
-        source_values.publish(store, job, moments)
-        entries.append(entry)
-        contents.append(digest(entry.nodes_key, entry.cuts, times, moments.packed, static.packed))
-        if count := entry.cuts[0]:
-            training.append((times[:count], moments[:count], static))
-    trained = [written[key] for key in dict.fromkeys(e.nodes_key for e in entries if e.cuts[0])]
+    store: str,
+    jobs: list[WriteJob],
+    entries: list[TrajectoryEntry],
+    daily: list[str],
+    runner: TaskRunner,
+) -> tuple[Statistics, list[str]]:
+    """Complete the entries. Return the statistics, and a digest of each trajectory's contents."""
+    schema, writer = jobs[0].trajectories[0].schema, EntryWriter(store, entries)
+    contents, training = [""] * len(entries), []
+    for written in source_values.write_values(store, jobs, set(), runner):
+        job, statics = written.job, writer.begin(written)
+        written.publish(store)
+        for own, segment, static in zip(job.trajectories, job.group.segments, statics, strict=True):
+            entry, moments = entries[segment.trajectory], written.moments[segment.rows]
+            contents[segment.trajectory] = digest(
+                entry.nodes_key, entry.cuts, own.times, moments.packed, static.packed
+            )
+            if count := entry.cuts[0]:
+                training.append((own.times[:count], moments[:count], static))
+    trained = [
+        writer.nodes[key] for key in dict.fromkeys(e.nodes_key for e in entries if e.cuts[0])
+    ]
     points = np.concatenate([nodes.domain.coordinates[nodes.usable] for nodes in trained])
-    return entries, statistics.fit(training, schema.project(points), schema, daily), contents
+    return statistics.fit(training, schema.project(points), schema, daily), contents

@@ -10,31 +10,80 @@ import numpy as np
 from data_prep.convert.moments import Moments
 from data_prep.convert.tasks import TaskRunner
 from data_prep.meshing import mesh_source
-from data_prep.records import Mesh, NodeChoice, Schema
-from data_prep.store import arrays
+from data_prep.records import Mesh, NodeChoice, Schema, curve
+from data_prep.store import arrays, layout
 from data_prep.store.arrays import Array
+from data_prep.store.layout import LevelGroup
 from data_prep.store.manifest import Manifest, TrajectoryEntry
-from data_prep.store.reading import level_group, read_mesh, read_source_nodes
-from data_prep.store.writing import ON_NODES, write_mesh, write_times
+from data_prep.store.reading import level_group, read_mesh, read_source_nodes, read_static
+from data_prep.store.writing import ON_NODES, write_mesh, write_static, write_times
 
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 1_000_000
-"""A window reads one or two chunks, so small ones keep streaming cheap."""
+"""A window reads few chunks, so small ones keep streaming cheap."""
+_TASK_BYTES = 100_000_000
+"""A task holds a chunk's frames at all nodes."""
 _MOST_FRAMES = 1024
 
 
 @dataclass(frozen=True)
 class _Copy:
-    """Whole chunks of a trajectory, from the source nodes to the level's."""
+    """Whole chunks of a group, from the source nodes to the level's."""
 
-    index: int
     origin: Array
     targets: list[Array]
     """The state and, if there is any, the forcing."""
     nodes: np.ndarray
-    frames: range
-    train_frames: int
+    first: int
+    source_rows: np.ndarray
+    trained: np.ndarray
+    """Which of the rows go into the nodes' statistics."""
+
+
+@dataclass(frozen=True)
+class _Publication:
+    """Writes a group's small arrays and all its metadata, as a UGRID data set."""
+
+    store: str
+    schema: Schema
+    path: str
+    group: LevelGroup
+    entries: dict[int, TrajectoryEntry]
+    """Those of its trajectories. A task must not carry the list of all to its worker."""
+    targets: list[Array]
+    observed: np.ndarray
+    new_mesh: Mesh | None
+
+    def __call__(self) -> None:
+        store, schema, path, group = self.store, self.schema, self.path, self.group
+        origin = f"source/{group.source}"
+        write_times(store, path, arrays.read(store, f"{origin}/time")[group.source_rows], schema)
+        arrays.write(store, f"{path}/observed", self.observed, ("time",))
+        for target in self.targets:
+            target.publish()
+        if self.new_mesh:
+            write_mesh(store, path, self.new_mesh, schema)
+        if self.new_mesh and schema.static:
+            static = read_static(store, origin)[group.members][:, self.new_mesh.source_nodes]
+            write_static(store, path, static, bundle=group.is_bundle, **ON_NODES)
+        described = schema.attributes.items()
+        attributes: dict[str, object] = {
+            "Conventions": "CF-1.11 UGRID-1.0",
+            "units": {name: schema.all_units[name] for name in (*schema.variables, *schema.inputs)},
+            "long_names": {name: x["long_name"] for name, x in described if "long_name" in x},
+        }
+        first, *_ = members = [self.entries[segment.trajectory] for segment in group.segments]
+        if group.is_bundle:
+            lengths = [len(segment.frames) for segment in group.segments]
+            arrays.write(store, f"{path}/member", [x.name for x in members], ("member",))
+            numbers = np.arange(len(members)).repeat(lengths)
+            arrays.write(store, f"{path}/member_index", numbers, ("time",))
+            arrays.write(store, f"{path}/split", group.splits(self.entries), ("time",))
+        else:
+            attributes |= {"trajectory": first.name, "first_val_frame": first.cuts[0]}
+            attributes["first_test_frame"] = first.cuts[1]
+        arrays.write_group(store, path, attributes)
 
 
 @dataclass(frozen=True)
@@ -46,52 +95,64 @@ class LevelWriter:
     """The trajectories as the level holds them already."""
 
     def write_chunks(
-        self, origins: dict[int, Array], runner: TaskRunner, firsts: dict[int, int] | None = None
+        self, origins: dict[str, Array], runner: TaskRunner, firsts: dict[str, int] | None = None
     ) -> list[Callable[[], None]]:
-        """Copy these trajectories from their source values, each from its frame in `firsts` on.
+        """Copy these source groups' values, each from its row in `firsts` on.
 
-        Return a task for each trajectory, which makes its new chunks visible.
+        Return a task for each of the level's groups, which makes its new chunks visible.
         """
-        entries = self.manifest.trajectories
-        meshes = self._meshes([entries[index].nodes_key for index in origins], runner)
-        copies, targets, observed = [], {}, {}
-        for index, origin in origins.items():
-            entry, kept = entries[index], (firsts or {}).get(index, 0)
-            nodes = np.asarray(meshes[entry.nodes_key].source_nodes)
-            targets[index] = self._arrays(index, len(nodes))
-            span = max(entry.chunk, targets[index][0].chunk)
-            for start in range(kept // span * span, entry.frames, span):
-                frames = range(start, min(start + span, entry.frames))
-                copies.append(_Copy(index, origin, targets[index], nodes, frames, entry.cuts[0]))
+        entries = dict(enumerate(self.manifest.trajectories))
+        groups = [x for x in layout.level_groups(self.manifest.trajectories) if x.source in origins]
+        stored = {group.name: group.nodes_key for group in layout.level_groups(self.kept)}
+        meshes = self._meshes([group.nodes_key for group in groups], stored, runner)
+        copies, targets, observed, known = [], {}, {}, set(stored.values())
+        for group in groups:
+            origin, nodes = origins[group.source], np.asarray(meshes[group.nodes_key].source_nodes)
+            targets[group.name] = own = self._arrays(group, len(nodes), origin.chunk_shape[0])
+            rows, span = group.source_rows, max(origin.chunk_shape[0], own[0].chunk_shape[0])
+            trained = (group.splits(entries) == 0) & (group.nodes_key not in known)
+            kept = int(np.searchsorted(rows, (firsts or {}).get(group.source, 0)))
+            for first in range(kept // span * span, len(rows), span):
+                part = slice(first, first + span)
+                copies.append((group, _Copy(origin, own, nodes, first, rows[part], trained[part])))
             # The counts of new frames are filled in below.
-            before = arrays.read(self.store, f"{self._group(index)}/observed") if kept else [0]
-            observed[index] = np.resize(before, entry.frames)
+            before = arrays.read(self.store, f"{self._path(group.name)}/observed") if kept else [0]
+            observed[group.name] = np.resize(before, len(rows))
 
         moments: dict[str, Moments] = {}
-        results = runner.map(_copy, copies, f"Writing level {self.choice.name}")
-        for copy, (counts, trained) in zip(copies, results, strict=True):
-            observed[copy.index][copy.frames] = counts
-            key = entries[copy.index].nodes_key
-            if trained is not None:
-                moments[key] = moments[key] + trained if key in moments else trained
-        for key in moments.keys() - {entry.nodes_key for entry in self.kept}:
-            mean, std = moments[key].mean_and_std()
-            meshes[key] = replace(meshes[key], node_mean=mean.T, node_std=std.T)
-        # A task must not carry the list of all trajectories to its worker.
-        publish = partial(publish_level, self.store, self.manifest.schema, self.choice.name)
-        new = {i: meshes[entries[i].nodes_key] for i in origins if i >= len(self.kept)}
+        results = runner.map(_copy, [x for _, x in copies], f"Writing level {self.choice.name}")
+        for (group, copy), (counts, found) in zip(copies, results, strict=True):
+            observed[group.name][copy.first : copy.first + len(counts)] = counts
+            if found is not None:
+                key = group.nodes_key
+                moments[key] = moments[key] + found if key in moments else found
+        for key, found in moments.items():
+            mean, std = found.mean_and_std()
+            meshes[key] = replace(meshes[key], node_mean=mean, node_std=std)
         return [
-            partial(publish, i, entries[i], targets[i], observed[i], new.get(i)) for i in origins
+            _Publication(
+                self.store,
+                self.manifest.schema,
+                self._path(group.name),
+                group,
+                {own.trajectory: entries[own.trajectory] for own in group.segments},
+                targets[group.name],
+                observed[group.name],
+                None if group.name in stored else meshes[group.nodes_key],
+            )
+            for group in groups
         ]
 
-    def _group(self, index: int) -> str:
-        return level_group(self.choice.name, index)
+    def _path(self, group: str) -> str:
+        return level_group(self.choice.name, group)
 
-    def _meshes(self, keys: list[str], runner: TaskRunner) -> dict[str, Mesh]:
-        groups = {entry.nodes_key: self._group(index) for index, entry in enumerate(self.kept)}
+    def _meshes(
+        self, keys: list[str], stored: dict[str, str], runner: TaskRunner
+    ) -> dict[str, Mesh]:
+        holders = {key: self._path(group) for group, key in stored.items()}
         read = partial(read_mesh, self.store, self.manifest.schema)
-        meshes = {key: read(groups[key]) for key in groups.keys() & set(keys)}
-        new = [key for key in dict.fromkeys(keys) if key not in groups]
+        meshes = {key: read(holders[key]) for key in holders.keys() & set(keys)}
+        new = [key for key in dict.fromkeys(keys) if key not in holders]
         build = partial(_mesh, self.store, self.manifest.schema, self.choice)
         meshes |= dict(zip(new, runner.map(build, new, "Meshing"), strict=True))
         usable = {entry.nodes_key: entry.usable for entry in self.manifest.trajectories}
@@ -100,19 +161,33 @@ class LevelWriter:
             log.warning("Left out %d nodes that repeat another, or that no cell can reach", lost)
         return meshes
 
-    def _arrays(self, index: int, nodes: int) -> list[Array]:
-        """Describe a trajectory's state and, if there is any, its forcing."""
-        schema, dtype = self.manifest.schema, self.manifest.dtype
-        entry = self.manifest.trajectories[index]
-        frame_bytes = nodes * len(schema.variables) * np.dtype(dtype).itemsize
-        chunk = arrays.frames_a_chunk(frame_bytes, _CHUNK_BYTES, min(4 * entry.chunk, _MOST_FRAMES))
+    def _arrays(self, group: LevelGroup, nodes: int, source_chunk: int) -> list[Array]:
+        """Describe a group's state and, if there is any, its forcing."""
+        schema, dtype, path = self.manifest.schema, self.manifest.dtype, self._path(group.name)
+        widths = {"state": ("feature", len(schema.variables))}
+        if schema.forcing:
+            widths["forcing"] = "forcing_field", len(schema.forcing)
+        node_bytes = len(schema.variables) * np.dtype(dtype).itemsize
+        width = curve.BOX_NODES if nodes > curve.MOST_UNORDERED else nodes
+        most = min(4 * source_chunk, _MOST_FRAMES, _TASK_BYTES // (nodes * node_bytes))
+        chunk = {
+            "time": arrays.frames_a_chunk(width * node_bytes, _CHUNK_BYTES, most),
+            "node": width,
+        }
         coordinates = " ".join(f"node_{axis}" for axis in "xyz"[: len(schema.coordinates)])
-        sizes, group = {"time": entry.frames, "node": nodes}, self._group(index)
-        plan = partial(Array.plan, self.store, attributes={**ON_NODES, "coordinates": coordinates})
-        found = [plan(f"{group}/state", {**sizes, "feature": len(schema.variables)}, dtype, chunk)]
-        if count := len(schema.forcing):
-            found.append(plan(f"{group}/forcing", {**sizes, "forcing_field": count}, dtype, chunk))
-        return found
+        attributes, sizes = (
+            {**ON_NODES, "coordinates": coordinates},
+            {"time": group.length, "node": nodes},
+        )
+        if group.segments[0].trajectory < len(self.kept) and not group.is_bundle:
+            # An earlier release may have chunked it otherwise.
+            chunk["time"], chunk["node"], _ = Array.open(self.store, f"{path}/state").chunk_shape
+        return [
+            Array.plan(
+                self.store, f"{path}/{name}", {**sizes, dim: count}, dtype, chunk, attributes
+            )
+            for name, (dim, count) in widths.items()
+        ]
 
 
 def _mesh(store: str, schema: Schema, choice: NodeChoice, key: str) -> Mesh:
@@ -120,41 +195,21 @@ def _mesh(store: str, schema: Schema, choice: NodeChoice, key: str) -> Mesh:
 
 
 def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
-    start, stop, step = task.frames.start, task.frames.stop, task.origin.chunk
-    # Zarr would read whole chunks for a list of nodes too, and picks from them far more slowly.
-    parts = [
-        task.origin.read(slice(first, min(first + step, stop))).take(task.nodes, axis=2)
-        for first in range(start, stop, step)
-    ]
-    state, forcing = np.split(np.concatenate(parts), [task.targets[0].shape[2]], axis=1)
-    for target, own in zip(task.targets, (state, forcing), strict=False):
-        target.write(np.stack(list(own.swapaxes(0, 1)), axis=-1), slice(start, stop))
-    trained = state[: max(task.train_frames - start, 0)]
-    moments = Moments.of(np.moveaxis(trained, 0, -1)) if len(trained) else None
-    return (~np.isnan(state)).sum(axis=(1, 2)), moments
-
-
-def publish_level(
-    store: str, schema: Schema, level: str, index: int, entry: TrajectoryEntry,
-    targets: list[Array], observed: np.ndarray, new_mesh: Mesh | None,
-) -> None:  # fmt: skip
-    """Write a trajectory's small arrays and all its metadata, as a UGRID data set."""
-    group, origin = level_group(level, index), f"source/{index}"
-    write_times(store, group, arrays.read(store, f"{origin}/time"), schema)
-    arrays.write(store, f"{group}/observed", observed, ("time",))
-    for target in targets:
-        target.publish()
-    if new_mesh:
-        write_mesh(store, group, new_mesh, schema)
-    if new_mesh and schema.static:
-        static = arrays.read(store, f"{origin}/static")[new_mesh.source_nodes]
-        arrays.write(store, f"{group}/static", static, ("node", "static_field"), **ON_NODES)
-    attributes = {
-        "Conventions": "CF-1.11 UGRID-1.0",
-        "trajectory": entry.name,
-        "units": {name: schema.all_units[name] for name in (*schema.variables, *schema.inputs)},
-        "long_names": {k: x["long_name"] for k, x in schema.attributes.items() if "long_name" in x},
-        "first_val_frame": entry.cuts[0],
-        "first_test_frame": entry.cuts[1],
-    }
-    arrays.write_group(store, group, attributes)
+    origin, rows = task.origin, task.source_rows
+    numbers, inside = np.divmod(rows, origin.chunk_shape[0])
+    widths = [target.shape[2] for target in task.targets]
+    found = [np.empty((len(rows), len(task.nodes), width), origin.dtype) for width in widths]
+    columns = [own[..., column] for own in found for column in range(own.shape[2])]
+    for number, first, count in zip(
+        *np.unique(numbers, return_index=True, return_counts=True), strict=True
+    ):
+        chunk, own = origin.read_chunk((number, 0, 0)), inside[first : first + count]
+        chunk = chunk[own[0] : own[-1] + 1] if np.ptp(own) < count else chunk[own]
+        for column, values in enumerate(columns):
+            values[first : first + count] = chunk[:, column].take(task.nodes, axis=1)
+    for target, values in zip(task.targets, found, strict=True):
+        target.write(values, task.first)
+    state = found[0]
+    trained = state if task.trained.all() else state[task.trained]
+    counts = np.array([frame.size - np.count_nonzero(np.isnan(frame)) for frame in state])
+    return counts, Moments.over_frames(trained) if len(trained) else None

@@ -39,6 +39,23 @@ class Moments:
         return cls(*result.reshape(3, *values.shape[:-1]))
 
     @classmethod
+    def over_frames(cls, values: np.ndarray) -> "Moments":
+        """Reduce the first axis. That is several times faster than moving it to the end."""
+        columns = values.reshape(len(values), -1)
+        result = np.zeros((3, columns.shape[1]))
+        step = max(256, _VALUES_AT_ONCE // len(columns))
+        for first in range(0, columns.shape[1], step):
+            part = columns[:, first : first + step]
+            origin, missing = np.nan_to_num(np.fmax.reduce(part)), np.isnan(part)
+            offsets, count = np.subtract(part, origin, dtype=np.float64), len(part)
+            if missing.any():
+                offsets[missing], count = 0, len(part) - missing.sum(axis=0)
+            shift = offsets.sum(axis=0) / np.maximum(count, 1)
+            squares = np.einsum("ij,ij->j", offsets, offsets) - count * shift**2
+            result[:, first : first + step] = count + 0 * shift, origin + shift, squares.clip(0)
+        return cls(*result.reshape(3, *values.shape[1:]))
+
+    @classmethod
     def join(cls, parts: Sequence["Moments"]) -> "Moments":
         """Concatenate along the first axis."""
         return cls(*np.concatenate([part.packed for part in parts], axis=1))

@@ -17,7 +17,7 @@ def fit(
 ) -> Statistics:
     """Pool each training trajectory's times, moments by frame, and moments of its static inputs.
 
-    `points` are their source nodes, in the plane.
+    `points` are their source nodes, as a model sees them.
     """
     times, by_frame, timeless = zip(*training, strict=True)
     frames = Moments.join(by_frame)
@@ -34,6 +34,8 @@ def fit(
     steps = np.concatenate([np.diff(own) for own in times])
     centre = np.array([math.fsum(axis) / len(points) for axis in points.T])
 
+    if schema.on_sphere:
+        centre = np.zeros(3)
     daily_mean = daily_std = None
     if daily:
         days = day_of_year(np.concatenate(times), schema.calendar)

@@ -9,8 +9,6 @@ MAX_FILES = 1_000_000
 MAX_RECORD_BYTES = 2**31 - 1
 MAX_TABLE_VALUES = 1_000_000_000
 MAX_FRAMES_BETWEEN_REPORTS = 20
-MAX_DEGREES_FROM_CENTRE = 60
-"""There, the projection stretches distances across the radius by 21%."""
 
 
 def check(count: int, limit: int, what: str, advice: str) -> None:

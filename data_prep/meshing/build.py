@@ -1,14 +1,22 @@
 """From a source's nodes to one mesh: sample, triangulate, trim."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from data_prep.io import limits
 from data_prep.io.errors import require
 from data_prep.meshing import seams, trimming
-from data_prep.meshing.sampling import SAMPLERS
-from data_prep.meshing.triangulation import check_spread, delaunay, order_cells, peel_slivers
-from data_prep.records import NodeChoice, Period, simplices
+from data_prep.meshing.sampling import SAMPLERS, evenly_dense
+from data_prep.meshing.triangulation import (
+    check_spread,
+    delaunay,
+    delaunay_on_sphere,
+    order_cells,
+    peel_slivers,
+)
+from data_prep.records import NodeChoice, Period, simplices, sphere
 
 _REFILLS = 6
 _SHIFTS = 2
@@ -22,27 +30,34 @@ def build_mesh(
     source_cells: np.ndarray | None = None,
     preferred: np.ndarray | None = None,
     period: Period = (),
+    *,
+    on_sphere: bool = False,
+    areas: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the chosen nodes of `source` (node, dim) in canonical order, and their cells.
 
     On a grid of `grid_shape`, what is not `usable` is land. No cell crosses land, or a hole among
     the `source_cells`. Nodes that lie close to the edge, or to a `preferred` node, move there.
+    Nodes are spread by their `areas`, if those are given.
     """
-    twin = seams.twins(source, usable, period)
+    twin = (
+        seams.twins_on_sphere(source, usable) if on_sphere else seams.twins(source, usable, period)
+    )
     candidates = np.flatnonzero(usable & (twin == np.arange(len(source))))
     candidates = candidates[simplices.coordinate_order(source[candidates])]
     distinct = np.diff(source[candidates], axis=0, prepend=np.nan) != 0
     candidates = candidates[distinct.any(axis=1)]
     points = source[candidates]
-    check_spread(points)
+    check_spread(sphere.to_degrees(points) if on_sphere else points)
     count = min(choice.count(int(usable.sum())), len(points))
     limits.check(count, limits.MAX_MESH_NODES, "nodes in a mesh", "Lower data.nodes.")
     position = np.full(len(source), -1)
     position[candidates] = np.arange(len(candidates))
-    given = (
-        None if source_cells is None else order_cells(points, position[twin[source_cells]], period)
-    )
-
+    given = None
+    if source_cells is not None:
+        given = position[twin[source_cells]]
+        given = given[np.diff(np.sort(given, axis=1)).all(axis=1)] if on_sphere else given
+        given = order_cells(points, given, period)
     if given is not None and count == len(points):
         seams.require_closed(points, given, period)
         return candidates, given
@@ -52,14 +67,15 @@ def build_mesh(
         edge[simplices.boundary_faces(given)[0]] = True
     elif grid_shape is not None:
         grid = source.reshape(*grid_shape, -1)
-        outline = trimming.grid_outline(grid, usable.reshape(grid_shape))
-        edge = (trimming.grid_boundary(usable, grid_shape) & ~seams.on_seam(source, period))[
-            candidates
-        ]
-
+        sea = usable.reshape(grid_shape)
+        outline = trimming.grid_outline(grid, sea)
+        edge = (trimming.grid_boundary(grid, sea) & ~seams.on_seam(source, period))[candidates]
     chosen = np.arange(len(points))
     if count < len(points):
-        chosen = SAMPLERS[choice.sampler](points, count, np.random.default_rng(choice.seed))
+        rng = np.random.default_rng(choice.seed)
+        if areas is not None and choice.sampler != "farthest":
+            chosen = evenly_dense(areas[candidates], count, rng)
+        chosen = chosen[SAMPLERS[choice.sampler](points[chosen], count, rng)]
         anchors = edge if preferred is None else edge | preferred[candidates]
         chosen = _snap(points, chosen, np.flatnonzero(anchors))
     chosen = np.sort(chosen)
@@ -69,7 +85,8 @@ def build_mesh(
         chosen, cells = _used(chosen, seams.connect(points[chosen], outline, period))
         seams.require_closed(points[chosen], cells, period)
     else:
-        chosen, cells = _connect(points, chosen, outline, edge)
+        join = delaunay_on_sphere if on_sphere else delaunay
+        chosen, cells = _connect(points, chosen, join, outline, edge)
     require(
         2 * len(chosen) > count,
         f"Only {len(chosen):,} of {count:,} nodes can be joined by cells that stay inside the "
@@ -95,14 +112,18 @@ def _snap(points: np.ndarray, chosen: np.ndarray, anchors: np.ndarray) -> np.nda
 
 
 def _connect(
-    points: np.ndarray, chosen: np.ndarray, outline: trimming.Outline | None, edge: np.ndarray
+    points: np.ndarray,
+    chosen: np.ndarray,
+    join: Callable[[np.ndarray], np.ndarray],
+    outline: trimming.Outline | None,
+    edge: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Triangulate and trim, and repeat that a few times to mend what trimming did."""
     count = len(chosen)
     untried = np.ones(len(points), dtype=bool)
     for attempt in range(_REFILLS + 1):
         untried[chosen] = False
-        cells = delaunay(points[chosen])
+        cells = join(points[chosen])
         if outline is not None:
             cells = trimming.trim(points[chosen], cells, outline)
         chosen, cells = _used(chosen, peel_slivers(points[chosen], cells))
@@ -149,7 +170,7 @@ def _bridge_notches(
 ) -> np.ndarray:
     """Give each notch that is left a coast node in its mouth, in place of a crowded inner node."""
     coast = np.flatnonzero(edge & untried)
-    if not len(coast) or points.shape[1] != 2:
+    if not len(coast) or cells.shape[1] != 3:
         return chosen
     sides = chosen[simplices.boundary_faces(cells)[0]]
     sides = np.concatenate([sides, sides[:, ::-1]])

@@ -1,5 +1,6 @@
 """Values at points that are not nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from data_prep.records import Mesh, periodic
+from data_prep.records import Mesh, periodic, sphere
 from data_prep.records.locating import CellLocator
 
 _ROUNDING = 1e-4
@@ -20,6 +21,8 @@ class Interpolation:
 
     matrix: sparse.csr_array
     """(point, node); a point outside the mesh has no entry."""
+    turning: sparse.csr_array | None = None
+    """On the sphere, the same for a vector written as east + i north."""
 
     @classmethod
     def to(cls, mesh: Mesh, points: np.ndarray, *, extend: bool = False) -> Self:
@@ -37,16 +40,31 @@ class Interpolation:
             outside = np.setdiff1d(np.flatnonzero(np.isfinite(points).all(axis=1)), point)
             rows, weights = np.append(rows, outside), np.append(weights, np.ones(len(outside)))
             nodes = np.append(nodes, KDTree(mesh.points).query(points[outside])[1])
-        return cls(sparse.csr_array((weights, (rows, nodes)), (len(points), len(mesh.points))))
+        shape = len(points), len(mesh.points)
+        matrix = sparse.csr_array((weights, (rows, nodes)), shape)
+        if not mesh.on_sphere:
+            return cls(matrix)
+        turned = weights * sphere.turning(mesh.points[nodes], points[rows])
+        return cls(matrix, sparse.csr_array((turned, (rows, nodes)), shape))
 
     @property
     def inside(self) -> np.ndarray:
         return np.diff(self.matrix.indptr) > 0
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """(node, ...) to (point, ...); NaN outside, and where most of the weight is on NaN."""
+    def __call__(self, values: np.ndarray, vectors: Sequence[tuple[int, int]] = ()) -> np.ndarray:
+        """(node, ...) to (point, ...); NaN outside, and where most of the weight is on NaN.
+
+        `vectors` are the places on the last axis of eastward and northward components.
+        """
+        result = self._weighted(self.matrix, values)
+        for east, north in vectors if self.turning is not None else ():
+            both = self._weighted(self.turning, values[..., east] + 1j * values[..., north])
+            result[..., east], result[..., north] = both.real, both.imag
+        return result
+
+    def _weighted(self, matrix: sparse.csr_array, values: np.ndarray) -> np.ndarray:
         columns = values.reshape(len(values), values[0].size)
         known = ~np.isnan(columns)
         share = self.matrix @ known.astype(np.float64)
-        result = self.matrix @ np.where(known, columns, 0) / np.where(share >= 0.5, share, np.nan)
+        result = matrix @ np.where(known, columns, 0) * (1 / np.where(share >= 0.5, share, np.nan))
         return np.asarray(result).reshape(len(share), *values.shape[1:])

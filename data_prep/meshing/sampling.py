@@ -71,6 +71,12 @@ def random(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
     return rng.choice(len(points), count, replace=False)
 
 
+def evenly_dense(areas: np.ndarray, least: int, rng: np.random.Generator) -> np.ndarray:
+    """Thin points where they crowd, as a grid's do at the poles; but keep at `least` so many."""
+    waits = rng.uniform(1e-9, 1, len(areas)) * areas.max() / areas.clip(1e-12 * areas.max())
+    return np.sort(np.argsort(waits)[: max(least, np.count_nonzero(waits <= 1))])
+
+
 SAMPLERS: dict[str, Callable[[np.ndarray, int, np.random.Generator], np.ndarray]] = {
     "farthest": farthest,
     "kmedoids": kmedoids,

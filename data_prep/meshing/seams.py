@@ -1,4 +1,4 @@
-"""Meshes of periodic domains: nodes that repeat across a seam, and cells that cross it."""
+"""Domains that close on themselves: nodes that repeat across a seam, and cells that cross it."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from data_prep.io.errors import require
 from data_prep.meshing import trimming
 from data_prep.meshing.triangulation import delaunay, peel_slivers
-from data_prep.records import Period, periodic, simplices
+from data_prep.records import Period, periodic, simplices, sphere
 
 _SAME = 1e-6
 """Places this share of the period apart are one: coordinates often come as float32."""
@@ -40,6 +40,18 @@ def twins(points: np.ndarray, usable: np.ndarray, period: Period) -> np.ndarray:
     distance, nearest = KDTree(own).query((own - back)[far])
     repeats = distance <= 2 * _SAME * lengths.max()
     numbers[nodes[far][repeats]] = nodes[nearest[repeats]]
+    return numbers
+
+
+def twins_on_sphere(points: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Like `twins`, for a pole that a grid gives in every column, and a meridian given twice."""
+    numbers, nodes = np.arange(len(points)), np.flatnonzero(usable)
+    lon, lat = sphere.to_degrees(points[nodes]).T
+    at_pole = abs(lat) > 90 - 1e-5
+    places = np.where(at_pole, 90j * np.sign(lat), lon.round(6) % 360 + 1j * lat.round(6))
+    by_longitude = np.argsort(lon % 360, kind="stable")
+    _, first, same = np.unique(places[by_longitude], return_index=True, return_inverse=True)
+    numbers[nodes[by_longitude]] = nodes[by_longitude[first[same]]]
     return numbers
 
 

@@ -1,10 +1,10 @@
 """Delaunay meshes that do not depend on how the points are numbered."""
 
 import numpy as np
-from scipy.spatial import Delaunay
+from scipy.spatial import ConvexHull, Delaunay
 
 from data_prep.io.errors import require
-from data_prep.records import Period, periodic, simplices
+from data_prep.records import Period, periodic, simplices, sphere
 
 SLIVER_DEGREES = 10.0
 
@@ -37,6 +37,15 @@ def delaunay(points: np.ndarray) -> np.ndarray:
     else:
         unit = (points - points.mean(axis=0)) / np.ptp(points, axis=0).max()
         cells = Delaunay(unit @ _SHEAR[:dim, :dim]).simplices.astype(np.int64)
+    return cells[simplices.has_volume(points, cells)]
+
+
+def delaunay_on_sphere(points: np.ndarray) -> np.ndarray:
+    """Return the faces of the convex hull that have the centre behind them."""
+    check_spread(sphere.to_degrees(points))
+    # With the centre among the points, a regional or coplanar set has a hull too.
+    hull = ConvexHull(np.vstack([sphere.unit(points @ _SHEAR), np.zeros(3)]))
+    cells = hull.simplices[hull.equations[:, 3] < -1e-3].astype(np.int64)
     return cells[simplices.has_volume(points, cells)]
 
 
@@ -84,9 +93,11 @@ def peel_slivers(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 def order_vertices(points: np.ndarray, cells: np.ndarray, period: Period = ()) -> np.ndarray:
-    """Order each cell's vertices: by polar angle about its centre in 2-D, else by coordinates."""
+    """Order each cell's vertices: a triangle's anticlockwise, and others' by coordinates."""
     cells = np.asarray(cells, dtype=np.int64)
     corners = periodic.corners(np.asarray(points, dtype=np.float64), cells, period)
+    if simplices.on_sphere(points, cells):
+        corners = corners @ sphere.east_north(corners.sum(axis=1)).mT
     offsets = corners - corners.mean(axis=1, keepdims=True)
     # Rounding makes ties exact; adding zero turns -0.0, whose angle is -pi, into 0.0.
     offsets = np.round(offsets / np.abs(offsets).max(axis=(1, 2), keepdims=True), 6) + 0.0
@@ -98,4 +109,6 @@ def order_vertices(points: np.ndarray, cells: np.ndarray, period: Period = ()) -
 
 def order_cells(points: np.ndarray, cells: np.ndarray, period: Period = ()) -> np.ndarray:
     """Put the cells and their vertices in canonical order, for points sorted by coordinates."""
-    return order_vertices(points, np.unique(np.sort(cells, axis=1), axis=0), period)
+    cells = np.sort(np.asarray(cells, np.int64), axis=1)
+    cells = cells[simplices.row_order(cells)]
+    return order_vertices(points, cells[np.diff(cells, axis=0, prepend=-1).any(axis=1)], period)

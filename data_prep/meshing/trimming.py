@@ -7,10 +7,12 @@ import numpy as np
 from scipy.ndimage import binary_dilation, binary_erosion
 from scipy.spatial import KDTree
 
-from data_prep.records import Period, periodic, simplices
+from data_prep.records import Period, periodic, simplices, sphere
 from data_prep.records.locating import CellLocator
 
 _MAX_PROBES = 512
+_AT_A_POLE = 1.0
+"""In metres: the copies of a pole lie this close."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +37,45 @@ class Outline:
         return Outline(marks, np.tile(self.spacing[real], len(shifts)), outside)
 
 
-def grid_boundary(sea: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return (node,): the sea points of a grid that lie beside land or on its edge."""
-    return np.asarray(sea & ~binary_erosion(sea.reshape(shape)).ravel())
+def grid_boundary(points: np.ndarray, sea: np.ndarray) -> np.ndarray:
+    """Return (node,): the `sea` (*shape) of a grid (*shape, space) beside land or on its edge."""
+    inland = binary_erosion(_with_ring(points, sea)[1])[(slice(1, -1),) * sea.ndim]
+    return np.asarray(sea & ~inland).ravel()
 
 
-def grid_outline(points: np.ndarray, sea: np.ndarray) -> Outline:
-    """Return the coast of a grid, from `points` (*shape, dim) and `sea` (*shape)."""
-    # A ring of land around the grid keeps cells out of the bays of a curved one.
-    points = np.pad(points, [(1, 1)] * sea.ndim + [(0, 0)], mode="reflect", reflect_type="odd")
-    sea = np.pad(sea, 1)
+def _with_ring(points: np.ndarray, sea: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put a ring of land around a grid, which keeps cells out of the bays of a curved one.
+
+    On the sphere, the ring may lie across a pole or on the grid's far side. It then is what lies
+    there.
+    """
+    widths = [(1, 1)] * sea.ndim + [(0, 0)]
+    wider = np.pad(points, widths, mode="reflect", reflect_type="odd")
+    wider_sea = np.pad(sea, 1)
+    if points.shape[-1] > sea.ndim:
+        ring = ~np.pad(np.ones_like(sea), 1) & np.isfinite(wider).all(axis=-1)
+        edge = np.pad(points, widths, mode="edge")[ring]
+        wider[ring] = sphere.unit(wider[ring]) * np.linalg.norm(edge, axis=1, keepdims=True)
+        known = np.isfinite(points).all(axis=-1)
+        distance, nearest = KDTree(points[known], balanced_tree=False).query(wider[ring])
+        step = np.linalg.norm(wider[ring] - edge, axis=1)
+        wider_sea[ring] = sea[known][nearest] & (distance <= 0.75 * step + _AT_A_POLE)
+    return wider, wider_sea
+
+
+def grid_outline(points: np.ndarray, sea: np.ndarray) -> Outline | None:
+    """Return a grid's coast, if it has one, from `points` (*shape, space) and `sea` (*shape)."""
+    points, sea = _with_ring(points, sea)
+    if sea.all():
+        return None
+    radius = np.nanmax(np.linalg.norm(points, axis=-1)) if points.shape[-1] > sea.ndim else None
     around = np.ones((3,) * sea.ndim, dtype=bool)
     marks = points[~sea & binary_dilation(sea, around) & np.isfinite(points).all(axis=-1)]
     land, shore = KDTree(marks), KDTree(points[sea & binary_dilation(~sea, around)])
     spacing = shore.query(marks)[0]
 
     def outside(probes: np.ndarray) -> np.ndarray:
+        probes = probes if radius is None else radius * sphere.unit(probes)
         # The margin keeps the diagonal past a corner of land, where the distances tie.
         return np.asarray(land.query(probes)[0] < 0.9 * shore.query(probes)[0])
 

@@ -1,8 +1,11 @@
 """What every reader returns: a description of a file's contents, and a way to load them later."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -66,6 +69,33 @@ class Piece:
     """The 5% quantile and the median of the times from one value of a station to its next."""
     flags: tuple[str, ...] = ()
     """The keys of `data.keep` that the reader has applied."""
+
+
+T = TypeVar("T")
+_LAST_OPENED: ContextVar[tuple[ExitStack, dict[Hashable, Any]]] = ContextVar("last_opened")
+
+
+@contextmanager
+def files_kept_open() -> Iterator[None]:
+    """Within this, pieces of one file that are read in a row share its opening."""
+    with ExitStack() as stack:
+        token = _LAST_OPENED.set((stack, {}))
+        try:
+            yield
+        finally:
+            _LAST_OPENED.reset(token)
+
+
+@contextmanager
+def opened(opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
+    """Yield what `opener` opens. See `files_kept_open`."""
+    with ExitStack() as own:
+        stack, last = _LAST_OPENED.get((own, {}))
+        if opener not in last:
+            stack.close()
+            last.clear()
+            last[opener] = stack.enter_context(opener())
+        yield last[opener]
 
 
 def components(name: str, count: int, field: Field) -> dict[str, Field]:

@@ -1,5 +1,6 @@
 """What data is, as plain records. Importing this needs only NumPy."""
 
+from data_prep.records import curve, sphere
 from data_prep.records.calendars import DAY, EPOCH, day_of_year, parse_time
 from data_prep.records.domain import Axis, Domain, SourceNodes
 from data_prep.records.level import SPLITS, Frames, Level, Statistics, Trajectory
@@ -14,6 +15,6 @@ from data_prep.records.units import SAME, conversion
 __all__ = [
     "DAY", "DEFAULT_NODES", "EARTH_RADIUS", "EPOCH", "SAME", "SPLITS", "Axis", "Domain", "Frames",
     "Level", "Mesh", "NodeChoice", "Period", "Schema", "SourceNodes", "Statistics", "Trajectory",
-    "cell_dimension", "cells_attributes", "conversion", "corners", "day_of_year", "neighbours",
-    "parse_time", "shortest", "topology_attributes", "volumes",
+    "cell_dimension", "cells_attributes", "conversion", "corners", "curve", "day_of_year",
+    "neighbours", "parse_time", "shortest", "sphere", "topology_attributes", "volumes",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ import numpy as np
 
 from data_prep.io.errors import UserError
 from data_prep.io.formats import digest
+from data_prep.records import sphere
 from data_prep.records.units import SAME, conversion, converted
 
 DEGREES = ("degrees_east", "degrees_north")
@@ -80,6 +81,12 @@ class Domain:
         return np.column_stack([self.spread(a, a.values).ravel() for a in self.axes]).astype(float)
 
     @property
+    def areas(self) -> np.ndarray:
+        """(node,): those of a grid on the globe, up to a common factor."""
+        points = sphere.from_degrees(self.coordinates).reshape(*self.shape, 3)
+        return sphere.grid_areas(points).ravel()
+
+    @property
     def is_turned(self) -> bool:
         """Whether it is a grid on the globe whose rows do not all run east."""
         if self.kind != "grid" or not self.geographic:
@@ -137,6 +144,6 @@ class SourceNodes:
     fixed: np.ndarray
     """(node, feature) bool."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.domain.key, self.usable, self.fixed)

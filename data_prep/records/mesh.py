@@ -1,11 +1,12 @@
 """A mesh, and how its nodes are chosen from the source's."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from data_prep.io.formats import digest
-from data_prep.records import periodic
+from data_prep.records import periodic, simplices
 
 DEFAULT_NODES = {
     "grid": {"store": 2_000, "forecast": 5_000},
@@ -20,7 +21,7 @@ class Mesh:
     """Simplices in 1, 2 or 3 dimensions, in an order that does not depend on the source's."""
 
     points: np.ndarray
-    """(node, dim) float64, in the projected plane."""
+    """(node, space) float64. Longitudes and latitudes are projected, or put on the sphere."""
     cells: np.ndarray
     """(cell, dim + 1) int64."""
     fixed: np.ndarray
@@ -31,6 +32,20 @@ class Mesh:
     source_nodes: np.ndarray | None = None
     """(node,) int64: each node's place among the source's nodes (`Domain.coordinates`)."""
     period: periodic.Period = field(default=(), kw_only=True)
+    by_area: bool = field(default=False, kw_only=True)
+
+    @property
+    def on_sphere(self) -> bool:
+        return simplices.on_sphere(self.points, self.cells)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(node,): how much each counts in losses and scores. Their mean is one."""
+        if not self.by_area:
+            return np.ones(len(self.points))
+        shares = simplices.volumes(self.points, self.cells).repeat(self.cells.shape[1])
+        areas = np.bincount(self.cells.ravel(), shares)
+        return np.asarray(areas / areas.mean())
 
     @property
     def unrolled(self) -> tuple[np.ndarray, np.ndarray]:

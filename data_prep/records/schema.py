@@ -7,6 +7,7 @@ import numpy as np
 
 from data_prep.records import calendars, projection
 from data_prep.records.domain import Axis, Domain, Kind
+from data_prep.records.mesh import Mesh
 from data_prep.records.periodic import Period
 
 
@@ -27,7 +28,7 @@ class Schema:
     coordinates: tuple[str, ...] = ()
     coordinate_units: tuple[str, ...] = ()
     projection: str | None = None
-    """PROJ string from longitude and latitude to the plane, in metres; None if not needed."""
+    """PROJ string from longitude and latitude to the plane or the sphere, in metres."""
     vectors: dict[str, list[str]] = field(default_factory=dict, hash=False)
     """The components of each vector field."""
     attributes: dict[str, dict[str, str]] = field(default_factory=dict, hash=False)
@@ -35,6 +36,10 @@ class Schema:
     `units`."""
     reading: dict[str, Any] = field(default_factory=dict, hash=False)
     """The `data.*` settings with which the raw files were read."""
+    east_north: tuple[tuple[str, str], ...] = ()
+    """On the sphere, the fields that are a vector's eastward and northward components."""
+    by_area: bool = False
+    """Whether each node counts by its area, as those of a grid on the sphere do."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -46,6 +51,19 @@ class Schema:
         inputs = {name: self.attributes.get(name, {}).get("units", "") for name in self.inputs}
         coordinates = dict(zip(self.coordinates, self.coordinate_units, strict=True))
         return coordinates | inputs | dict(zip(self.variables, self.units, strict=True))
+
+    @property
+    def on_sphere(self) -> bool:
+        return projection.is_sphere(self.projection)
+
+    def weighs(self, domain: Domain) -> bool:
+        """Whether the nodes of `domain` count by `Domain.areas`."""
+        return self.on_sphere and domain.kind == "grid"
+
+    def vector_columns(self, fields: tuple[str, ...]) -> tuple[tuple[int, int], ...]:
+        """Return the places among `fields` of each eastward and northward component."""
+        pairs = (pair for pair in self.east_north if set(pair) <= set(fields))
+        return tuple((fields.index(east), fields.index(north)) for east, north in pairs)
 
     @property
     def period(self) -> Period:
@@ -69,12 +87,16 @@ class Schema:
         return calendars.to_dates(times, self.calendar)
 
     def project(self, coordinates: np.ndarray) -> np.ndarray:
-        """Return points in the plane for the data's own coordinates, both (node, dim)."""
+        """Return the points that a model sees, for the data's own coordinates (node, dim)."""
         return projection.project(coordinates, self.projection)
 
     def unproject(self, points: np.ndarray) -> np.ndarray:
         """Return the data's own coordinates, longitudes in the range that the source uses."""
         return projection.unproject(points, self.projection)
+
+    def mesh(self, *arrays: np.ndarray) -> Mesh:
+        """Return the mesh of this data that has these arrays, in the order of `Mesh`."""
+        return Mesh(*arrays, period=self.period, by_area=self.by_area)
 
     def domain(
         self,

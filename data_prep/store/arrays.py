@@ -4,32 +4,19 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.abc.store import Store
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, WrapperStore
 
 from data_prep.io.errors import UserError
-from data_prep.store import keys
+from data_prep.store import chunks, keys
 
-_TIME_CHUNK = 4096
+_LONGEST_CHUNKS = {"time": 4096}
 
-
-class _Strict(WrapperStore[Store]):
-    """Zarr reads a missing chunk as the fill value. We write every chunk, so none may be."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        found = await super().get(key, prototype, byte_range)
-        if found is None:
-            raise FileNotFoundError(f"{key} is missing")
-        return found
-
-
-def _store(store: str) -> Store:
-    return LocalStore(store) if keys.is_local(store) else FsspecStore.from_url(store)
+Position = tuple[int, ...]
+"""A chunk's number along each dimension."""
 
 
 @contextmanager
@@ -75,48 +62,76 @@ class Array:
         path: str,
         sizes: dict[str, int],
         dtype: Any,
-        frames_a_chunk: int = _TIME_CHUNK,
+        chunk_sizes: dict[str, int] = _LONGEST_CHUNKS,
         attributes: dict[str, Any] | None = None,
     ) -> "Array":
-        """Describe a new array. It is chunked along time only, in a way that lets it grow."""
-        # LZ4 after a byte shuffle is several times faster than Zarr's default, Zstandard.
-        packing = [] if dtype is str else [BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")]
-        kept: dict[str, Any] = {}
-        zarr.create_array(
-            MemoryStore(kept),
-            shape=tuple(sizes.values()),
-            chunks=tuple(frames_a_chunk if d == "time" else max(n, 1) for d, n in sizes.items()),
-            dtype=dtype,
-            fill_value=np.nan if np.dtype(dtype).kind == "f" else None,
-            compressors=[*packing, Crc32cCodec()],
-            dimension_names=tuple(sizes),
-            attributes=attributes,
-        )
-        return cls(store, path, json.loads(kept["zarr.json"].to_bytes()))
+        """Describe a new array. A chunk spans all of each dimension that `chunk_sizes` lacks."""
+        chunk_shape = [chunk_sizes.get(dim, max(size, 1)) for dim, size in sizes.items()]
+        metadata = chunks.metadata_for(chunks.TEXT if dtype is str else np.dtype(dtype).name) | {
+            "shape": list(sizes.values()),
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+            "dimension_names": list(sizes),
+            "attributes": attributes or {},
+        }
+        return cls(store, path, metadata)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.metadata["shape"])
 
-    @property
-    def chunk(self) -> int:
-        """The length of a chunk along the first dimension."""
-        return int(self.metadata["chunk_grid"]["configuration"]["chunk_shape"][0])
+    @cached_property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return tuple(self.metadata["chunk_grid"]["configuration"]["chunk_shape"])
 
-    def read(self, index: Any = ...) -> np.ndarray:
+    @cached_property
+    def dtype(self) -> np.dtype:
+        name = self.metadata["data_type"]
+        return np.dtype(object if name == chunks.TEXT else name)
+
+    def positions(self, shape: tuple[int, ...] | None = None) -> list[Position]:
+        """Return those of the chunks that cover `shape`, by default the whole array."""
+        sizes = zip(shape or self.shape, self.chunk_shape, strict=True)
+        return list(product(*(range(-(-size // chunk)) for size, chunk in sizes)))
+
+    def read_chunk(self, position: Position) -> np.ndarray:
+        """Zarr takes a missing chunk for the fill value. We write all, so none may be missing."""
         with _checked(self.store, self.path):
-            return np.asarray(self._bound(_Strict(_store(self.store)))[index])
+            if (content := keys.read(self.store, self._key(position))) is None:
+                raise FileNotFoundError(f"{self._key(position)} is missing")
+            return chunks.decode(content, self.metadata["data_type"], self.chunk_shape)
 
-    def write(self, values: np.ndarray, index: Any = ...) -> None:
-        self._bound(_store(self.store))[index] = values
+    def read(self) -> np.ndarray:
+        values, positions = np.empty(self.shape, self.dtype), self.positions()
+        found = keys.in_parallel(self.store, self.read_chunk, positions)
+        for position, chunk in zip(positions, found, strict=True):
+            part = values[*self._slices(position), ...]
+            part[...] = chunk[tuple(map(slice, part.shape))]
+        return values
+
+    def write(self, values: np.ndarray, first: int = 0) -> None:
+        """Write whole chunks, from the one that begins at `first` along the first dimension."""
+
+        def write_chunk(position: Position) -> None:
+            chunk = part = values[*self._slices(position), ...].astype(self.dtype, copy=False)
+            if part.shape != self.chunk_shape:
+                fill = {"f": np.nan, "O": ""}.get(self.dtype.kind, 0)
+                chunk = np.full(self.chunk_shape, fill, self.dtype)
+                chunk[tuple(map(slice, part.shape))] = part
+            if first:
+                position = (position[0] + first // self.chunk_shape[0], *position[1:])
+            keys.write(self.store, self._key(position), chunks.encode(chunk))
+
+        list(keys.in_parallel(self.store, write_chunk, self.positions(values.shape)))
 
     def publish(self) -> None:
         keys.write(self.store, f"{self.path}/zarr.json", json.dumps(self.metadata).encode())
 
-    def _bound(self, store: Store) -> zarr.Array:
-        config: Any = {"write_empty_chunks": True}
-        metadata: Any = self.metadata
-        return zarr.Array(zarr.AsyncArray(metadata, StorePath(store, self.path), config))
+    def _key(self, position: Position) -> str:
+        return "/".join([self.path, "c", *map(str, position)])
+
+    def _slices(self, position: Position) -> list[slice]:
+        places = zip(position, self.chunk_shape, strict=True)
+        return [slice(number * size, (number + 1) * size) for number, size in places]
 
 
 def read(store: str, path: str) -> np.ndarray:
@@ -128,7 +143,10 @@ def write(store: str, path: str, values: Any, dims: tuple[str, ...], **attribute
     values = np.asarray(values)
     dtype = str if values.dtype.kind == "U" else values.dtype.newbyteorder("=")
     sizes = dict(zip(dims, values.shape, strict=True))
-    array = Array.plan(store, path, sizes, dtype, attributes=attributes)
+    members = frames_a_chunk(values[:1].nbytes, 2**24, len(values)) if "member" in dims else 1
+    array = Array.plan(
+        store, path, sizes, dtype, {**_LONGEST_CHUNKS, "member": members}, attributes
+    )
     array.write(values)
     array.publish()
 

@@ -26,14 +26,16 @@ def draw_meshes(store: str, output: str) -> None:
         read_source_nodes(store, manifest.trajectories[0].nodes_key),
     )
     land = schema.project(source_nodes.domain.coordinates[~source_nodes.usable])
-    dim = len(schema.coordinates)
+    dim = land.shape[1]
     scale, labels = (
         (1e3, ("east [km]", "north [km]")) if schema.projection else (1, schema.coordinates)
     )
+    if schema.on_sphere:
+        labels = "x [km]", "y [km]", "north [km]"
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure((10, 6.5 * len(manifest.levels)), layout="constrained")
         for row, name in enumerate(manifest.levels, start=1):
-            mesh = read_mesh(store, schema, level_group(name, 0))
+            mesh = read_mesh(store, schema, level_group(name))
             kind = "3d" if dim == 3 else None
             axes = figure.add_subplot(len(manifest.levels), 1, row, projection=kind)
             _draw(axes, mesh, land[:: len(land) // _MOST_DOTS + 1], scale)
@@ -48,7 +50,9 @@ def draw_meshes(store: str, output: str) -> None:
 def _draw(axes: Any, mesh: Mesh, land: np.ndarray, scale: float) -> None:
     dim = mesh.points.shape[1]
     points, land = (np.pad(p / scale, [(0, 0), (0, dim == 1)]) for p in (mesh.points, land))
-    cells = simplices.boundary_faces(mesh.drawn_cells)[0] if dim == 3 else mesh.drawn_cells
+    cells = mesh.drawn_cells
+    if cells.shape[1] == 4:
+        cells = simplices.boundary_faces(cells)[0]
     edges = np.stack(simplices.edge_ends(points, cells), axis=2).reshape(-1, 2, points.shape[1])
     if dim < 3:
         axes.plot(*land.T, "s", color="#e3d5b8", markersize=3, zorder=0, rasterized=True)

@@ -23,16 +23,17 @@ UNFINISHED = "unfinished"
 
 @dataclass(frozen=True)
 class TrajectoryEntry:
-    """A trajectory. Its groups are named by its place in the manifest's list."""
+    """A trajectory. Its number is its place in the manifest's list."""
 
     name: str
     nodes_key: str = field(metadata={"alias": "site"})
     """Names its source nodes. Trajectories with the same ones share their meshes."""
     cuts: Cuts
-    chunk: int
-    """Frames in a chunk of its source values."""
     usable: int
     """Source nodes that can be in a mesh."""
+    bundles: tuple[tuple[int, int], ...] = ()
+    """The number of each bundle that holds some of its frames, and how many it holds. Without any,
+    it has groups of its own."""
 
     @property
     def frames(self) -> int:

@@ -6,8 +6,11 @@ import numpy as np
 
 from data_prep.records import Level, SourceNodes
 from data_prep.records.held_out import held_out
+from data_prep.store import layout
+from data_prep.store.arrays import Array
+from data_prep.store.frames import ChunkCache, StoredFrames
 from data_prep.store.manifest import read_manifest
-from data_prep.store.reading import ChunkCache, StoredFrames, read_source_nodes, source_values_path
+from data_prep.store.reading import read_source_nodes, source_values_path
 
 
 class StoredSources:
@@ -16,7 +19,9 @@ class StoredSources:
     def __init__(self, level: Level) -> None:
         self._level, self._manifest, self._chunks = level, read_manifest(level.store), ChunkCache()
         self._nodes = lru_cache(8)(partial(read_source_nodes, level.store))
-        self._frames = lru_cache(8)(partial(StoredFrames, level.store, cache=self._chunks))
+        self._arrays = lru_cache(8)(partial(Array.open, level.store))
+        groups = layout.source_groups(self._manifest.trajectories)
+        self._segments = layout.by_trajectory(list(groups.values()))
 
     def nodes(self, index: int) -> SourceNodes:
         return self._nodes(self._manifest.trajectories[index].nodes_key)
@@ -30,6 +35,9 @@ class StoredSources:
 
     def values(self, index: int, frames: slice) -> np.ndarray:
         """Return (frame, node, variable)."""
-        count = self._manifest.trajectories[index].frames
-        stored = self._frames(count, path=source_values_path(index))
+        parts = [
+            (self._arrays(source_values_path(group)), segment.rows)
+            for group, _, segment in self._segments[index]
+        ]
+        stored = StoredFrames(parts, self._chunks)
         return stored[frames][:, : len(self._level.schema.variables)].swapaxes(1, 2)

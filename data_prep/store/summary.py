@@ -5,11 +5,10 @@ from dataclasses import asdict
 
 import numpy as np
 
-from data_prep.assemble import splits
 from data_prep.io.urls import absolute
 from data_prep.records import SPLITS, Level, Schema, simplices
 from data_prep.settings import DataSettings
-from data_prep.store import arrays, keys
+from data_prep.store import arrays, keys, layout
 from data_prep.store.arrays import Array
 from data_prep.store.manifest import Manifest, read_manifest
 from data_prep.store.reading import level_group, open_level, read_source_nodes
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _GAP = 1.5
 """A step of this many usual steps is a gap; months, which differ by a tenth, are not."""
-_MESHES_MEASURED = 20
+_MESHES_MEASURED, _CELLS_MEASURED = 20, 200_000
 
 
 def describe(store: str) -> str:
@@ -77,6 +76,9 @@ def _overview(store: str, manifest: Manifest, level: Level) -> list[str]:
         gap_text += f", after {schema.format_time(start)}"
     defaults = asdict(DataSettings())
     changed = [f"data.{k}={v}" for k, v in manifest.settings.items() if v != defaults[k]]
+    surface = (
+        " (on the sphere)" if schema.on_sphere else " (projected)" if schema.projection else ""
+    )
     calendar = f", {schema.calendar} calendar" if schema.calendar else ""
     return _table(
         [
@@ -84,7 +86,7 @@ def _overview(store: str, manifest: Manifest, level: Level) -> list[str]:
             ("Source", f"{', '.join(manifest.source[:3])} (files: {len(manifest.files):,})"),
             ("Settings", "  ".join(changed) or "defaults"),
             ("Domain", nodes),
-            ("Extent", extent + (" (projected)" if schema.projection else "")),
+            ("Extent", extent + surface),
             ("Step", _duration(step, schema) + calendar),
             ("Gaps", gap_text),
         ]
@@ -118,11 +120,13 @@ def _variables(store: str, manifest: Manifest) -> list[str]:
     schema, figures = manifest.schema, manifest.statistics
     columns = len(schema.variables) + len(schema.forcing)
     observed, possible = np.zeros((3, columns)), np.zeros(3)
-    for index, entry in enumerate(manifest.trajectories):
-        counts = arrays.read(store, f"source/{index}/observed")
-        for part, frames in enumerate(splits.ranges(entry.cuts).values()):
-            observed[part] += counts[frames.start : frames.stop].sum(axis=0)
-            possible[part] += len(frames) * entry.usable
+    for group in layout.source_groups(manifest.trajectories).values():
+        counts = arrays.read(store, f"source/{group.name}/observed")
+        for segment in group.segments:
+            entry = manifest.trajectories[segment.trajectory]
+            parts = np.searchsorted(entry.cuts[:2], segment.frames, "right")
+            np.add.at(observed, parts, counts[segment.rows])
+            possible += np.bincount(parts, minlength=3) * entry.usable
     missing = [
         " / ".join(
             f"{max(1 - n / of, 0):.1%}" if of else "-" for n, of in zip(own, possible, strict=True)
@@ -151,12 +155,13 @@ def _levels(levels: list[Level]) -> list[str]:
     ]
     for level in levels:
         meshes = list(dict.fromkeys(own.mesh for own in level.trajectories))
-        measured = meshes[:_MESHES_MEASURED]
-        angles = np.concatenate([simplices.face_angles(*m.unrolled).min(1) for m in measured])
+        measured = [mesh.unrolled for mesh in meshes[:_MESHES_MEASURED]]
+        some = ((points, cells[:: len(cells) // _CELLS_MEASURED + 1]) for points, cells in measured)
+        angles = np.concatenate([simplices.face_angles(*own).min(1) for own in some])
         counts = ([len(m.points), len(m.cells), m.fixed.any(axis=1).sum()] for m in meshes)
         least = f"{angles.min():.1f} / {np.median(angles):.1f} degrees"
         spans = map(_span, zip(*counts, strict=True))
-        rows.append((level.name, *spans, least, level_group(level.name, 0)))
+        rows.append((level.name, *spans, least, level_group(level.name)))
     return _table(list(rows))
 
 
@@ -166,11 +171,13 @@ def _span(counts: tuple[int, ...]) -> str:
 
 def verify(store: str, manifest: Manifest) -> int:
     """Return the number of chunks. A lost or corrupt one raises."""
-    indices = range(len(manifest.trajectories))
-    groups = [f"sites/{key}" for key in {entry.nodes_key for entry in manifest.trajectories}]
-    groups += [f"source/{index}" for index in indices]
-    groups += [level_group(name, index) for name in manifest.levels for index in indices]
-    paths = [f"source/{index}/{key}" for index in indices for key in ("values", "time")]
+    entries = manifest.trajectories
+    sources = [f"source/{name}" for name in layout.source_groups(entries)]
+    groups = [*(f"sites/{key}" for key in {entry.nodes_key for entry in entries}), *sources]
+    groups += [
+        level_group(x, own.name) for own in layout.level_groups(entries) for x in manifest.levels
+    ]
+    paths = [f"{group}/{key}" for group in sources for key in ("values", "time")]
     for group in groups:
         arrays.read_json(store, group)
         names = [name for name in keys.contents(store, group) if not name.startswith(".")]
@@ -178,8 +185,8 @@ def verify(store: str, manifest: Manifest) -> int:
     count = 0
     for path in dict.fromkeys(paths):
         array = Array.open(store, path)
-        for start in range(0, array.shape[0], array.chunk) if array.shape else [None]:
-            array.read(... if start is None else slice(start, start + array.chunk))
+        for position in array.positions():
+            array.read_chunk(position)
             count += 1
             log.debug("Verified %d chunks, up to %s", count, path)
     return count

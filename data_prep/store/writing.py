@@ -32,7 +32,7 @@ def write_times(store: str, group: str, times: np.ndarray, schema: Schema) -> No
 
 
 def write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
-    dim = mesh.points.shape[1]
+    dim = len(schema.coordinates)
     names = [f"node_{axis}" for axis in "xyz"[:dim]]
     arrays.write(
         store, f"{group}/mesh", np.int32(0), (), **ugrid.topology_attributes(names, "cells")
@@ -53,3 +53,11 @@ def write_mesh(store: str, group: str, mesh: Mesh, schema: Schema) -> None:
     for key, own in {**labels, "static_field": schema.static}.items():
         if own:
             arrays.write(store, f"{group}/{key}", own, (key,))
+
+
+def write_static(
+    store: str, group: str, static: np.ndarray, *, bundle: bool, **attributes: str
+) -> None:
+    """Write (member, node, static field). Only a bundle's array has the first dimension."""
+    dims, values = ("member", "node", "static_field"), static if bundle else static[0]
+    arrays.write(store, f"{group}/static", values, dims[-values.ndim :], **attributes)

@@ -15,9 +15,9 @@ class ErrorSums:
         self.sums = np.zeros((4, steps + windows, features))
         self.by_step, self.by_window = self.sums[:, :steps], self.sums[:, steps:]
 
-    def add(self, window: int, errors: np.ndarray) -> None:
+    def add(self, window: int, errors: np.ndarray, weights: np.ndarray) -> None:
         """Count a window's forecast less its truth (step, node, feature), NaN where missing."""
-        sums = node_sums(error_terms(errors))
+        sums = node_sums(error_terms(errors), weights)
         self.by_step += sums
         self.by_window[:, window] += sums.sum(axis=1)
 
@@ -34,7 +34,7 @@ class ErrorSums:
     def window_shares(self) -> np.ndarray:
         """(window,): each one's part of the MAE."""
         counts = self.by_window[COUNT].sum(axis=0)
-        return np.asarray((self.by_window[ABSOLUTE] / counts.clip(1)).sum(axis=1))
+        return np.asarray((self.by_window[ABSOLUTE] / counts.clip(1e-300)).sum(axis=1))
 
     def summary(self, features: Sequence[str]) -> dict[str, Any]:
         """The MAE, whole and broken down, as JSON; None stands where nothing was observed."""
@@ -63,9 +63,9 @@ def error_terms(errors: np.ndarray) -> np.ndarray:
     return np.stack([known, np.abs(errors), np.square(errors), errors])
 
 
-def node_sums(terms: np.ndarray) -> np.ndarray:
-    """(..., node, feature) in; (..., feature) out. `sum` is slow over so short a last axis."""
-    return np.asarray(np.ones(terms.shape[-2]) @ terms)
+def node_sums(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(..., node, feature) in; (..., feature) out, with each node at its weight."""
+    return np.asarray(weights @ terms)
 
 
 def mean(sums: np.ndarray, kind: int) -> np.ndarray:

@@ -29,7 +29,7 @@ def ratio_margin(above: np.ndarray, below: np.ndarray, windows: Windows) -> floa
 
 def _blocks(windows: Windows) -> np.ndarray:
     """Number the windows by block: a stretch of one trajectory, at least a horizon long."""
-    trajectories, starts = windows.starts.T
+    trajectories, starts = windows.starts[:, :2].T
     numbers = np.unique(trajectories)
     most, blocks = -(-MOST_BLOCKS // len(numbers)), np.empty(len(windows), np.int64)
     for number in numbers:

@@ -131,7 +131,7 @@ class _AnomalyCorrelation:
         own, true = (
             np.where(known, x - usual, 0) for x in (outcome.forecasts["model"], outcome.truth)
         )
-        self.sums += node_sums(np.stack([own * true, own * own, true * true]))
+        self.sums += node_sums(np.stack([own * true, own * own, true * true]), outcome.weights)
 
     def summary(self) -> dict[str, Any]:
         def correlation(sums: np.ndarray) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class BandScores:
             pinball += excess * (level - (excess < 0))
         covered = (quantile(BAND[0]) <= truth) & (truth <= quantile(BAND[1]))
         crps = np.nan_to_num(2 * pinball / len(LEVELS))
-        self.sums += node_sums(np.stack([~np.isnan(truth), crps, covered]))
+        self.sums += node_sums(np.stack([~np.isnan(truth), crps, covered]), outcome.weights)
 
     def summary(self) -> dict[str, Any]:
         by_feature, by_step = self.sums.sum(axis=1), self.sums.sum(axis=2)
@@ -87,7 +87,7 @@ class EventScores:
             known, happened = ~np.isnan(truth), (truth > threshold).astype(np.float64)
             forecasts = chance, usual[..., number], outcome.state[:, feature] > threshold
             squares = (known * (x - happened) ** 2 for x in forecasts)
-            self.briers[number] += np.stack([known, *squares]).sum(axis=-1)
+            self.briers[number] += np.stack([known, *squares]) @ outcome.weights
             bins = (chance[known] * BINS).astype(int).clip(max=BINS - 1)
             self.bins[number] += [
                 np.bincount(bins, x[known], BINS) for x in (known, chance, happened)

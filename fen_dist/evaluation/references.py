@@ -11,19 +11,27 @@ from fen_dist.batch import Forecast, Inputs, Targets
 from fen_dist.scaling import Scaling
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
+from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
-FITTING_WINDOWS = 512
+FEWEST_WINDOWS, FITTING_WINDOWS = 16, 512
 FITTING_CELLS = 1_000_000
+FITTING_PATCHES, FITTING_PATCH_NODES = 128, 2048
+"""Meshes of which the fewest windows would hold more cells are sampled in patches."""
+
+
+def fitting_sample(train: Windows, most: int = FITTING_WINDOWS) -> Windows:
+    """Evenly spread training windows: enough to fit a few coefficients, however large the data."""
+    cells = train.cells.mean()
+    if cells * FEWEST_WINDOWS <= FITTING_CELLS:
+        return train.spaced(min(most, int(FITTING_CELLS // cells)))
+    return train.patch_sample(Patches(FITTING_PATCH_NODES), min(most, FITTING_PATCHES))
 
 
 def fitting_batches(train: Windows, loader: Loader) -> Iterator[tuple[Inputs, Targets]]:
-    """Evenly spread training windows: enough to fit a few coefficients, however large the data."""
-    some = train.spaced(int(np.clip(FITTING_CELLS // train.cells.mean(), 16, FITTING_WINDOWS)))
-    trajectories = train.level.trajectories
+    some = fitting_sample(train)
     for batch in micro_batches(some.cells, CELLS_IN_A_SOLVE[loader.device.type]):
-        starts = some.starts[batch]
-        yield loader.batch([loader.window(trajectories[n], i, some.horizon) for n, i in starts])
+        yield loader.batch(loader.read(some[batch]))
 
 
 @dataclass(frozen=True)

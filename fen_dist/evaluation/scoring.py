@@ -58,6 +58,10 @@ class Outcome:
     """That of the forecast named "model"."""
 
     @property
+    def weights(self) -> np.ndarray:
+        return self.trajectory.mesh.weights
+
+    @property
     def start_time(self) -> float:
         return float(self.trajectory.times[self.start])
 
@@ -102,7 +106,7 @@ def score(
             for name, rule in rules.items():
                 outcome.forecasts[name] = rule(outcome).clip(*loader.scaling.bounds)
             for name, values in outcome.forecasts.items():
-                errors[name].add(outcome.number, values - outcome.truth)
+                errors[name].add(outcome.number, values - outcome.truth, outcome.weights)
             for observer in observers:
                 observer(outcome)
 
@@ -119,14 +123,10 @@ def solved_batches(
     forecasters: Mapping[str, ForecastFunction], windows: Windows, loader: Loader, ranks: Ranks
 ) -> Iterator[SolvedBatch]:
     """Forecast this rank's windows: of every `ranks.size`, the one with its number."""
-    trajectories, numbers = (
-        windows.level.trajectories,
-        np.arange(ranks.rank, len(windows), ranks.size),
-    )
+    numbers = np.arange(ranks.rank, len(windows), ranks.size)
     mine = windows[numbers]
     for solve in micro_batches(mine.cells, CELLS_IN_A_SOLVE[ranks.device.type]):
-        starts = mine.starts[solve]
-        examples = [loader.window(trajectories[n], frame, mine.horizon) for n, frame in starts]
+        examples = loader.read(mine[solve])
         batch = SolvedBatch(numbers[solve], *loader.batch(examples), {}, {})
         for name, forecaster in forecasters.items():
             found = _forecast_all(forecaster, batch.inputs, examples, loader)
@@ -145,8 +145,8 @@ def _outcomes(
     )
     forecasts = {name: inputs.by_window(values) for name, values in batch.values.items()}
     spreads = uncertainty and inputs.by_window(uncertainty.spread(inputs, batch.values["model"]))
-    for i, (number, start) in enumerate(windows.starts[batch.numbers]):
-        trajectory = windows.level.trajectories[number]
+    for i, number in enumerate(batch.numbers):
+        trajectory, start = windows.trajectory(number), windows.starts[number, 1]
         now, times = np.split(trajectory.times[start : start + 1 + windows.horizon], [1])
         own = {k: scaling.restore(x[i], times).clip(*scaling.bounds) for k, x in forecasts.items()}
         distribution = None
@@ -154,7 +154,7 @@ def _outcomes(
             spread = spreads[i] * scaling.moments(times)[1]
             distribution = Distribution(own["model"], spread, uncertainty.shape, scaling.bounds)
         state, truth = scaling.restore(states[i], now)[0], scaling.restore(truths[i], times)
-        yield Outcome(batch.numbers[i], trajectory, start, state, truth, own, distribution)
+        yield Outcome(number, trajectory, start, state, truth, own, distribution)
 
 
 def _forecast_all(

@@ -14,6 +14,10 @@ from torch.nn.functional import embedding_bag
 from fen_dist.fem.geometry import Geometry
 from fen_dist.fem.recovery import stencils
 
+ALL = slice(None)
+NODES_IN_A_BLOCK = {"cpu": 4096, "cuda": 2**19}
+"""On a CPU, about what its cache holds of a network's activations."""
+
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
@@ -55,6 +59,7 @@ class Derivatives:
     """(node, 1)"""
     grading: Tensor
     """(node, 1): see `Stencils`."""
+    node_blocks = (ALL,)
 
     @classmethod
     def on(cls, meshes: Sequence[Geometry], resolution: float | None = None) -> "Derivatives":
@@ -70,33 +75,76 @@ class Derivatives:
         )
 
     @staticmethod
-    def blocks(space: int) -> int:
+    def blocks(directions: int) -> int:
         """How many times as many columns D z has as z."""
-        return space + 3
+        return directions + 3
 
-    def __call__(self, z: Tensor) -> Tensor:
+    def __call__(self, z: Tensor, nodes: slice = ALL) -> Tensor:
         """(node, field) in; (node, block * field) out, with the fields running fastest."""
         if not z.shape[1]:
-            return z
+            return z[nodes]
         result: Tensor = _Differentiate.apply(
             z.contiguous(), *self.matrix.tensors, *self.transpose.tensors
         )
-        return result.view(len(z), -1)
+        return result.view(len(z), -1) if nodes is ALL else result.view(len(z), -1)[nodes]
+
+
+class BlockDerivatives:
+    """The same for a block of a large mesh's nodes at a time, and with no backward pass.
+
+    It holds a third as much: no transpose, and each stencil's members once.
+    """
+
+    def __init__(self, mesh: Geometry, resolution: float | None) -> None:
+        found, like = stencils(mesh, resolution), mesh.points
+        self.members = torch.from_numpy(found.members).to(like.device)
+        self.weights, self.length, self.grading = (
+            torch.from_numpy(x).to(like)
+            for x in (found.weights, found.length[:, None], found.grading[:, None])
+        )
+        size = NODES_IN_A_BLOCK[like.device.type]
+        self.node_blocks = tuple(slice(n, n + size) for n in range(0, mesh.n_nodes, size))
+
+    def __call__(self, z: Tensor, nodes: slice) -> Tensor:
+        if not z.shape[1]:
+            return z[nodes]
+        weights = self.weights[nodes]
+        columns = self.members[nodes, None].expand_as(weights).flatten(0, 1)
+        rows = embedding_bag(columns, z, mode="sum", per_sample_weights=weights.flatten(0, 1))
+        return torch.cat([z[nodes], rows.view(len(weights), -1)], dim=1)
+
+
+def derivatives_on(
+    meshes: Sequence[Geometry], resolution: float | None
+) -> Derivatives | BlockDerivatives:
+    """Return the operator that suits these meshes, and whether a gradient is being recorded."""
+    mesh, *others = meshes
+    is_small = mesh.n_nodes <= 2 * NODES_IN_A_BLOCK[mesh.points.device.type]
+    if others or is_small or torch.is_grad_enabled():
+        return Derivatives.on(meshes, resolution)
+    ready = _READY_IN_BLOCKS.setdefault(mesh, {})
+    if resolution not in ready:
+        ready[resolution] = BlockDerivatives(mesh, resolution)
+    return ready[resolution]
 
 
 _READY: WeakKeyDictionary[Geometry, dict[float | None, Derivatives]] = WeakKeyDictionary()
+_READY_IN_BLOCKS: WeakKeyDictionary[Geometry, dict[float | None, BlockDerivatives]] = (
+    WeakKeyDictionary()
+)
 
 
 def _on_one(mesh: Geometry, resolution: float | None) -> Derivatives:
     ready = _READY.setdefault(mesh, {})
     if resolution not in ready:
         found, like = stencils(mesh, resolution), mesh.points
+        rows = found.matrix
         # Putting z's own rows into the matrix saves a copy in each evaluation.
         count = mesh.n_nodes
         order = np.column_stack(
-            [np.arange(count), np.arange(count, count + found.matrix.shape[0]).reshape(count, -1)]
+            [np.arange(count), np.arange(count, count + rows.shape[0]).reshape(count, -1)]
         )
-        matrix = sparse.vstack([sparse.eye_array(count), found.matrix], format="csr")[order.ravel()]
+        matrix = sparse.vstack([sparse.eye_array(count), rows], format="csr")[order.ravel()]
         ready[resolution] = Derivatives(
             SparseRows.of(matrix, like),
             SparseRows.of(matrix.T.tocsr(), like),

@@ -10,10 +10,19 @@ import torch
 from torch import Tensor
 
 from data_prep.io.errors import require
-from data_prep.records import Period, corners, neighbours, shortest
+from data_prep.records import Period, corners, neighbours, shortest, sphere
 
 _PER_NODE = ("points", "mass")
-_PER_CELL = ("cells", "share", "centres", "offsets", "hat_gradients", "normals", "faces_out")
+_PER_CELL = (
+    "cells",
+    "share",
+    "centres",
+    "offsets",
+    "hat_gradients",
+    "normals",
+    "faces_out",
+    "faces_cut",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +47,10 @@ class Geometry:
     """(space, vertex, cell): the outward unit normal at a boundary node, and zero inside."""
     faces_out: Tensor
     """(vertex, cell): whether the face opposite the vertex lies on the boundary."""
+    faces_cut: Tensor
+    """(vertex, cell): whether a patch ends there, though the domain goes on."""
+    spacing: float
+    """The mean node spacing. A patch has that of its whole mesh, and a union that of its first."""
     period: Period = ()
 
     @classmethod
@@ -47,35 +60,47 @@ class Geometry:
         cells: np.ndarray,
         period: Period = (),
         *,
+        cut: np.ndarray | None = None,
+        cell_volume: float | None = None,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
     ) -> Self:
         """Measure `points` (node, space) and `cells` (cell, vertex), in double precision.
 
-        Cells may have fewer dimensions than the space around them, as on a curved surface.
+        Triangles in 3-D lie on a sphere about the origin. Each has its own tangent plane, and the
+        area of its piece of the sphere. A patch gives the nodes at its `cut`, and the whole mesh's
+        mean `cell_volume`.
         """
         space = points.shape[1]
         require(
-            cells.ndim == 2 and 2 <= cells.shape[1] <= space + 1,
-            f"Points in {space}-D need cells of 2 to {space + 1} vertices, "
+            cells.ndim == 2 and (cells.shape[1] == space + 1 or cells.shape[1] == space == 3),
+            f"Points in {space}-D need cells of {space + 1} vertices, "
             f"but the cells are shaped {cells.shape}.",
         )
         n_vertices, flat = cells.shape[1], cells.shape[1] == space + 1
         vertices = corners(np.asarray(points, np.float64), cells, period)
         centres = vertices.mean(axis=1)
         edges = vertices[:, 1:] - vertices[:, :1]
-        measure = np.abs(np.linalg.det(edges if flat else edges @ edges.mT))
-        share = (measure if flat else np.sqrt(measure)) / math.factorial(n_vertices)
+        if flat:
+            share = np.abs(np.linalg.det(edges)) / math.factorial(n_vertices)
+        else:
+            share = sphere.triangle_areas(vertices) / n_vertices
         require(share.min() > 0, f"Cell {share.argmin()} has no volume. Remove it from the mesh.")
         mass = np.bincount(cells.ravel(), share.repeat(n_vertices), len(points))
         require(mass.min() > 0, f"Node {mass.argmin()} is in no cell. Remove it from the mesh.")
         # Column k of the inverse is the gradient of vertex k + 1's hat; the hats sum to one.
-        hats = np.linalg.inv(edges) if flat else np.linalg.pinv(edges)
+        hats = np.linalg.inv(edges) if flat else edges.mT @ np.linalg.inv(edges @ edges.mT)
         hats = np.concatenate([-hats.sum(axis=2, keepdims=True), hats], axis=2)
         # The integral of a hat's gradient is that of the hat times the normal, over the boundary.
         pieces = (share[:, None, None] * hats).transpose(1, 0, 2).reshape(space, -1)
         normals = np.array([np.bincount(cells.ravel(), piece) for piece in pieces], np.float64)
         faces_out = neighbours(cells) < 0
+        faces_cut = np.zeros_like(faces_out)
+        if cut is not None:
+            faces_cut = faces_out & (
+                cut[cells].sum(1, keepdims=True) - cut[cells] == n_vertices - 1
+            )
+            faces_out, normals = faces_out & ~faces_cut, normals * ~cut
         # Inside a curved surface the same integral is not zero, but the mean curvature.
         normals *= (
             np.bincount(cells.ravel(), (faces_out.sum(1, keepdims=True) - faces_out).ravel()) > 0
@@ -98,6 +123,8 @@ class Geometry:
             hat_gradients=tensor(hats.transpose(1, 2, 0)),
             normals=tensor(normals[:, cells.T]),
             faces_out=tensor(faces_out.T, torch.bool),
+            faces_cut=tensor(faces_cut.T, torch.bool),
+            spacing=spacing(cell_volume or share.mean() * n_vertices, n_vertices - 1),
             period=period,
         )
 
@@ -110,7 +137,7 @@ class Geometry:
         joined = {name: [vars(mesh)[name] for mesh in meshes] for name in (*_PER_NODE, *_PER_CELL)}
         joined["cells"] = [mesh.cells + first for mesh, first in zip(meshes, firsts, strict=True)]
         tensors = {name: torch.cat(parts, dim=-1) for name, parts in joined.items()}
-        return cls(**tensors, period=meshes[0].period)
+        return cls(**tensors, spacing=meshes[0].spacing, period=meshes[0].period)
 
     @property
     def n_nodes(self) -> int:
@@ -124,6 +151,10 @@ class Geometry:
     def dimension(self) -> int:
         """That of the cells, which may be less than that of the space."""
         return len(self.cells) - 1
+
+    @property
+    def on_sphere(self) -> bool:
+        return self.dimension < len(self.points)
 
     def blocks(self, count: int) -> list["Geometry"]:
         """Split the cells into `count` blocks. Each keeps all the nodes, and their full mass."""
@@ -149,19 +180,17 @@ class Geometry:
         """Return grad(u) in each cell: (row, vertex, cell) in, (row, space, cell) out."""
         return (values.unsqueeze(1) * self.hat_gradients).sum(dim=2)
 
-    def convergence(self, *, open_boundary: bool) -> Tensor:
+    def convergence(self, *, open_boundary: bool, open_cuts: bool = True) -> Tensor:
         """(space, vertex, cell): dotted with a flux q, it gives -div(q) at the vertices, weakly.
 
         Node i gains the integral of q . grad(hat_i), less that of hat_i q . n over open faces. For
         the face opposite vertex k, the latter is -volume * q . grad(hat_k) at each other vertex.
         """
         hats = self.hat_gradients
-        if open_boundary:
-            outward = hats * self.faces_out
-            hats = hats + outward.sum(dim=1, keepdim=True) - outward
-        return len(self.cells) * hats
+        outward = hats * (self.faces_out & open_boundary | self.faces_cut & open_cuts)
+        return len(self.cells) * (hats + outward.sum(dim=1, keepdim=True) - outward)
 
 
-def spacing(volume: Tensor, dimension: int) -> Tensor:
+def spacing(volume: float, dimension: int) -> float:
     """The side of the grid whose simplices have this volume."""
-    return (volume * math.factorial(dimension)) ** (1 / dimension)
+    return float((volume * math.factorial(dimension)) ** (1 / dimension))

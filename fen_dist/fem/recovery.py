@@ -1,6 +1,6 @@
-"""Derivatives at the nodes, recovered from the values on a patch of the mesh around each.
+"""Derivatives at the nodes, recovered from the values on a stencil around each.
 
-A patch's values are interpolated by a Gaussian kernel with a quadratic trend (universal kriging,
+A stencil's values are interpolated by a Gaussian kernel with a quadratic trend (universal kriging,
 or RBF-FD), and the interpolant is differentiated. That is linear in the values, so all of it is
 one sparse matrix. Unlike the gradient in a cell, it does not suffer from slivers.
 """
@@ -11,16 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from data_prep.records import shortest
-from fen_dist.fem.geometry import Geometry, spacing
-from fen_dist.fem.patches import adjacency, within_rings
+from data_prep.records import shortest, sphere
+from fen_dist.fem.geometry import Geometry
+from fen_dist.fem.rings import adjacency, within_rings
 
 RINGS = 3
-PATCH_NODES = {1: 7, 2: 24, 3: 40}
-"""The nearest nodes within the rings that make a patch, by the cells' dimension."""
+STENCIL_NODES = {1: 7, 2: 24, 3: 40}
+"""The nearest nodes within the rings that make a stencil, by the cells' dimension."""
 WIDEST = {1: 8.0, 2: 3.0, 3: 1.5}
-"""On a mesh finer than the resolution, patches widen by up to this factor."""
-MOST_PATCH_NODES = 64
+"""On a mesh finer than the resolution, stencils widen by up to this factor."""
+MOST_STENCIL_NODES = 64
 KERNEL_VARIANCE = 1.2**2
 """In squared node spacings."""
 NUGGET = 0.02
@@ -36,58 +36,69 @@ _NODES_AT_ONCE = 1024
 class Stencils:
     """For each node: the gradient, half the Laplacian, and the local mean less its own value."""
 
-    matrix: sparse.csr_array
-    """(node * (space + 2), node). Derivatives are taken in the unit `length`."""
+    members: np.ndarray
+    """(node, member): the node itself, and then its nearest."""
+    weights: np.ndarray
+    """(node, direction + 2, member). Derivatives are taken in the unit `length`. The directions
+    are the axes or, on the sphere, those of `sphere.smooth_components`."""
     length: np.ndarray
     """(node,): the resolution; on a graded mesh, a length that follows the grading."""
     grading: np.ndarray
     """(node,): the logarithm of `length` over the resolution."""
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        """(node * (direction + 2), node)"""
+        columns = np.broadcast_to(self.members[:, None], self.weights.shape).flatten()
+        starts = np.arange(0, columns.size + 1, self.members.shape[1])
+        shape = len(starts) - 1, len(self.members)
+        matrix = sparse.csr_array((self.weights.flatten(), columns, starts), shape)
+        matrix.eliminate_zeros()
+        return matrix
 
 
 def stencils(mesh: Geometry, resolution: float | None = None) -> Stencils:
     """Work out the stencils for the node spacing `resolution`, by default the mesh's own."""
     points = mesh.points.T.double().cpu().numpy()
     neighbours = adjacency(mesh.cells.T.cpu().numpy(), mesh.n_nodes)
-    own = float(spacing(mesh.share.double().mean() * len(mesh.cells), mesh.dimension))
-    grading = _grading(mesh, neighbours, own)
+    own, grading = mesh.spacing, _grading(mesh, neighbours)
     resolution = resolution or own
     widening = float(np.clip(round(resolution / own, 1), 1, WIDEST[mesh.dimension]))
-    size = round(PATCH_NODES[mesh.dimension] * widening**mesh.dimension)
+    size = round(STENCIL_NODES[mesh.dimension] * widening**mesh.dimension)
     # A kernel narrower than the mesh's spacing would take every value for noise.
     unit = max(resolution, own)
-    axes = _tangents(mesh)
 
-    blocks = []
+    directions = sphere.DIRECTIONS if mesh.on_sphere else mesh.dimension
+    all_members = np.zeros((mesh.n_nodes, min(size, MOST_STENCIL_NODES)), np.int32)
+    shape = mesh.n_nodes, directions + 2, all_members.shape[1]
+    all_weights = np.zeros(shape, np.float64 if mesh.points.element_size() == 8 else np.float32)
     for nodes in np.array_split(np.arange(mesh.n_nodes), math.ceil(mesh.n_nodes / _NODES_AT_ONCE)):
         members, real = within_rings(neighbours, nodes, round(RINGS * widening))
-        offsets = shortest(points[members] - points[nodes, None], mesh.period) @ axes[nodes]
+        if mesh.on_sphere:
+            offsets = sphere.offsets(points[nodes], points[members])
+        else:
+            offsets = shortest(points[members] - points[nodes, None], mesh.period)
         offsets /= unit * grading[nodes, None, None]
-        patch = np.arange(len(nodes))[:, None], _nearest(offsets, real, size)
-        weights = _weights(offsets[patch], real[patch])
-        gradient = axes[nodes] @ weights[:, :-2] * (resolution / unit)
+        near = np.arange(len(nodes))[:, None], _nearest(offsets, real, size)
+        weights = _weights(offsets[near], real[near])
+        gradient = weights[:, :-2] * (resolution / unit)
+        if mesh.on_sphere:
+            gradient = sphere.smooth_components(points[nodes]) @ gradient
         weights = np.concatenate([gradient, weights[:, -2:] * (resolution / unit) ** 2], axis=1)
-        blocks.append(_rows(weights * real[patch][:, None], members[patch], mesh.n_nodes))
-    return Stencils(sparse.vstack(blocks, format="csr"), resolution * grading, np.log(grading))
+        weights *= real[near][:, None]
+        weights[..., 0] -= weights.sum(axis=-1)  # A constant then has no derivative.
+        count = weights.shape[-1]
+        all_members[nodes, :count], all_weights[nodes, :, :count] = members[near], weights
+    return Stencils(all_members, all_weights, resolution * grading, np.log(grading))
 
 
-def _grading(mesh: Geometry, neighbours: sparse.csr_array, own: float) -> np.ndarray:
+def _grading(mesh: Geometry, neighbours: sparse.csr_array) -> np.ndarray:
     """Return each node's spacing over the mean one, leaving out what is mere scatter."""
     local = np.log(mesh.mass.double().cpu().numpy()) / mesh.dimension
     for _ in range(4):
         local = neighbours @ local / neighbours.sum(axis=1)
-    ratio = np.exp(local) / own
+    ratio = np.exp(local) / mesh.spacing
     return np.asarray(ratio / ratio.clip(*EVEN_SPACINGS))
-
-
-def _tangents(mesh: Geometry) -> np.ndarray:
-    """Return (node, space, dimension): orthonormal axes along the mesh at each node."""
-    space = len(mesh.points)
-    if mesh.dimension == space:
-        return np.broadcast_to(np.eye(space), (mesh.n_nodes, space, space))
-    offsets = mesh.offsets.double().cpu().numpy()
-    spread = np.zeros((mesh.n_nodes, space, space))
-    np.add.at(spread, mesh.cells.cpu().numpy(), np.einsum("svc,tvc->cst", offsets, offsets))
-    return np.asarray(np.linalg.eigh(spread).eigenvectors[..., -mesh.dimension :])
 
 
 def _nearest(offsets: np.ndarray, real: np.ndarray, size: int) -> np.ndarray:
@@ -96,7 +107,7 @@ def _nearest(offsets: np.ndarray, real: np.ndarray, size: int) -> np.ndarray:
     distances = np.where(real, np.square(offsets).sum(axis=-1).round(3), np.inf)
     distances[real & ~offsets.any(axis=-1)] = -1
     nearest = distances.argsort(axis=1, kind="stable")[:, :size]
-    return nearest[:, :: math.ceil(nearest.shape[1] / MOST_PATCH_NODES)]
+    return nearest[:, :: math.ceil(nearest.shape[1] / MOST_STENCIL_NODES)]
 
 
 def _weights(x: np.ndarray, real: np.ndarray) -> np.ndarray:
@@ -115,11 +126,3 @@ def _weights(x: np.ndarray, real: np.ndarray) -> np.ndarray:
     blurred = (variance / (variance + 1)) ** (dim / 2) * np.exp(-squares / (2 * (variance + 1)))
     mean = blurred + constant + quadratic / 4 * squares
     return np.linalg.solve(covariance, np.concatenate([gradient, half_laplacian, mean], axis=-1)).mT
-
-
-def _rows(weights: np.ndarray, members: np.ndarray, n_nodes: int) -> sparse.csr_array:
-    """Return the matrix's rows, with the weight of the node itself such that each sums to zero."""
-    weights[..., 0] -= weights.sum(axis=-1)
-    columns = np.broadcast_to(members[:, None], weights.shape).ravel()
-    starts = np.arange(0, weights.size + 1, members.shape[1])
-    return sparse.csr_array((weights.ravel(), columns, starts), (len(starts) - 1, n_nodes))

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from data_prep.records import DAY, EARTH_RADIUS, Mesh, Schema, corners, shortest
+from data_prep.records import DAY, EARTH_RADIUS, Mesh, Schema, corners, shortest, sphere
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
 from fen_dist.models.base import Model, PDEModel
 from fen_dist.scaling import Scaling
+
+_NODES_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +73,27 @@ def recovered_divergence(velocity: np.ndarray, mesh: Mesh) -> np.ndarray:
     """
     numbers = np.arange(len(mesh.cells)).repeat(mesh.cells.shape[1])
     touches = sparse.csr_array((np.ones(len(numbers)), (mesh.cells.ravel(), numbers)))
-    patch = (touches @ touches.T @ touches).tocoo()
-    node, cell = patch.coords
-    means = sparse.csr_array((patch.data / patch.sum(axis=1)[node], (node, np.arange(len(node)))))
-    centres = corners(mesh.points, mesh.cells, mesh.period).mean(axis=1)
-    x = shortest(centres[cell] - mesh.points[node], mesh.period)
-    x -= (means @ x)[node]
-    covariance = np.stack([means @ (x * axis[:, None]) for axis in x.T], axis=1)
-    slopes = np.einsum("pvs,ps->pv", np.linalg.pinv(covariance, 1e-6, hermitian=True)[node], x)
-    return np.asarray(means @ np.einsum("pv,pvf->pf", slopes, velocity[cell]))
+    centres, cells_nodes = (
+        corners(mesh.points, mesh.cells, mesh.period).mean(axis=1),
+        touches.T.tocsr(),
+    )
+
+    def at(nodes: slice) -> np.ndarray:
+        around, points = (touches[nodes] @ cells_nodes @ touches).tocoo(), mesh.points[nodes]
+        node, cell = around.coords
+        shares = around.data / around.sum(axis=1)[node]
+        means = sparse.csr_array((shares, (node, np.arange(len(node)))))
+        x = shortest(centres[cell] - points[node], mesh.period)
+        if mesh.on_sphere:
+            up = sphere.unit(points)[node]
+            x -= up * (up * x).sum(axis=1, keepdims=True)
+        x -= (means @ x)[node]
+        covariance = np.stack([means @ (x * axis[:, None]) for axis in x.T], axis=1)
+        slopes = np.einsum("pvs,ps->pv", np.linalg.pinv(covariance, 1e-6, hermitian=True)[node], x)
+        return np.asarray(means @ np.einsum("pv,pvf->pf", slopes, velocity[cell]))
+
+    firsts = range(0, len(mesh.points), _NODES_AT_ONCE)
+    return np.concatenate([at(slice(first, first + _NODES_AT_ONCE)) for first in firsts])
 
 
 def time_unit(schema: Schema) -> str:
@@ -87,7 +101,9 @@ def time_unit(schema: Schema) -> str:
 
 
 def _on_the_globe(velocity: np.ndarray, mesh: Mesh, schema: Schema) -> np.ndarray:
-    """Turn components in the projection's plane into eastward and northward ones."""
+    """Turn components along the mesh's axes into eastward and northward ones."""
+    if mesh.on_sphere:
+        return np.asarray(velocity @ sphere.east_north(mesh.points).mT)
     metres = 100.0
     here = schema.unproject(mesh.points)
     moved = np.stack([schema.unproject(mesh.points + metres * axis) for axis in np.eye(2)], axis=1)

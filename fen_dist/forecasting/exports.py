@@ -15,6 +15,7 @@ import xarray as xr
 from data_prep.io import files
 from data_prep.io.errors import require
 from data_prep.io.own_files import FRAME_NAME, PERIOD, REFERENCE_TIME, is_forecast
+from data_prep.records import sphere
 from fen_dist.forecasting.datasets import AGE, CELLS, REALIZATION, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
 from fen_dist.spreadsheet import as_text
@@ -118,7 +119,7 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     dataset = _members_apart(dataset)
     names = dataset[TOPOLOGY].attrs["node_coordinates"].split()
     grid, points, cells = vtkUnstructuredGrid(), vtkPoints(), vtkCellArray()
-    points.SetData(numpy_to_vtk(_in_3d([dataset[name].values for name in names]), deep=True))
+    points.SetData(numpy_to_vtk(_paraview_points(dataset, names), deep=True))
     cells.SetData(len(names) + 1, numpy_to_vtkIdTypeArray(dataset[CELLS].values.ravel(), deep=True))
     grid.SetPoints(points)
     grid.SetCells(_VTK_SIMPLICES[len(names)], cells)
@@ -156,6 +157,15 @@ def _paraview(dataset: xr.Dataset, url: str, scratch: Path) -> None:
     for name in files.names(folder):
         if re.fullmatch(FRAME_NAME, name) and not name.startswith(mark):
             files.remove(f"{folder}/{name}")
+
+
+def _paraview_points(dataset: xr.Dataset, names: list[str]) -> np.ndarray:
+    """A mesh whose cells cross the edge of the map is shown as a globe."""
+    points = _in_3d([dataset[name].values for name in names])
+    is_geographic = dataset[names[0]].attrs.get("standard_name") == "longitude"
+    if is_geographic and np.ptp(points[dataset[CELLS].values, 0], axis=1).max() > 180:
+        return sphere.from_degrees(points[:, :2])
+    return points
 
 
 def _members_apart(dataset: xr.Dataset) -> xr.Dataset:

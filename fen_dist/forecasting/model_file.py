@@ -73,7 +73,7 @@ class SavedModel:
 
     def check_fits(self, schema: Schema, where: str) -> None:
         """Refuse data whose numbers mean something else than those that the model learned from."""
-        for what in ("variables", "static", "forcing", "calendar", "projection"):
+        for what in ("variables", "static", "forcing", "calendar", "projection", "east_north"):
             ours, theirs = getattr(self.schema, what), getattr(schema, what)
             require(
                 ours == theirs,
@@ -125,9 +125,7 @@ class SavedModel:
             model=model.eval(),
             scaling=scaling,
             schema=schema,
-            mesh=Mesh(
-                *(tensors[f"mesh/{key}"].numpy() for key in _MESH_KEYS), period=schema.period
-            ),
+            mesh=schema.mesh(*(tensors[f"mesh/{key}"].numpy() for key in _MESH_KEYS)),
             static=tensors["static"].numpy(),
             horizon=header["horizon"],
             trained_on=[from_tree(TrainedSpan, span) for span in header["trained_on"]],

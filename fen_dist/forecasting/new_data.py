@@ -134,8 +134,10 @@ def _new_mesh(
             beyond.any(axis=1).sum(),
         )
     carry = Interpolation.to(old, mesh.points, extend=True)
-    mesh = replace(mesh, node_mean=carry(old.node_mean), node_std=carry(old.node_std))
-    return mesh, carry(saved.static)
+    schema = saved.schema
+    mean = carry(old.node_mean, schema.vector_columns(schema.variables))
+    static = carry(saved.static, schema.vector_columns(schema.static))
+    return replace(mesh, node_mean=mean, node_std=carry(old.node_std)), static
 
 
 def _stride(saved: SavedModel, raw: SourceTrajectory) -> int:

@@ -45,5 +45,5 @@ def with_new_stations(
 
     statistics = extended(mesh.node_mean, offset), extended(mesh.node_std)
     nodes = np.append(own, new)[kept]
-    joined = Mesh(larger.points, larger.cells, larger.fixed, *statistics, nodes, period=mesh.period)
+    joined = schema.mesh(larger.points, larger.cells, larger.fixed, *statistics, nodes)
     return joined, extended(static)

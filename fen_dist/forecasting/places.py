@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from data_prep.meshing import Interpolation
-from data_prep.records import Domain, Mesh, Schema
-from fen_dist.fem.patches import adjacency
+from data_prep.records import Domain, Mesh, Schema, sphere
+from fen_dist.fem.rings import adjacency
 from fen_dist.forecasting.start import ForecastStart
 from fen_dist.models.history import TRAILING_STEPS
 
@@ -100,15 +100,16 @@ class Carrier:
             nearest, points, self.at_a_node = (x[self.wanted] for x in (nearest, points, at_a_node))
             if outside := places.size - len(self.wanted):
                 log.warning("%d place(s) lie outside the mesh; their values are missing.", outside)
-        self.nearest = usable[nearest]
+        self.nearest, self.vectors = usable[nearest], schema.vector_columns(schema.variables)
         self.to_places = self.to_nearest = Interpolation.to(mesh, points, extend=True)
         if points is not sources:
             self.to_nearest = Interpolation.to(mesh, sources[nearest], extend=True)
+        self.turning = sphere.turning(sources[nearest], points) if self.vectors else None
         self.remoteness = _remoteness(mesh, points) if source.domain.kind == "stations" else None
 
     def interpolated(self, frames: np.ndarray) -> np.ndarray:
         """Return (frame, place, feature), with no detail."""
-        return self._everywhere(_carried(self.to_places, frames))
+        return self._everywhere(_carried(self.to_places, frames, self.vectors))
 
     def __call__(
         self, begin: ForecastStart, steps: np.ndarray, values: np.ndarray, spread: np.ndarray | None
@@ -116,7 +117,7 @@ class Carrier:
         """Carry `values` (time, node, feature), which lie `steps` after the start."""
         frames = _recent(begin, RECENT_VALUES // (begin.source.domain.size * values.shape[2]))
         on_mesh, own = begin.trajectory.values[frames], begin.source.values(frames)[:, self.nearest]
-        detail = Detail.fit(own - _carried(self.to_nearest, on_mesh))
+        detail = Detail.fit(own - _carried(self.to_nearest, on_mesh, self.vectors))
         age = np.where(self.at_a_node, _age(own), np.nan)
         if spread is not None:
             spread = np.hypot(_carried(self.to_places, spread), detail.error_after(steps))
@@ -124,7 +125,11 @@ class Carrier:
                 unseen = (self.remoteness * np.isnan(age))[:, None]
                 spread = np.hypot(spread, unseen * _misfit(begin.trajectory.mesh, on_mesh))
             spread = self._everywhere(spread)
-        values = self._everywhere(_carried(self.to_places, values) + detail.after(steps))
+        details = detail.after(steps)
+        for east, north in self.vectors:
+            turned = (details[..., east] + 1j * details[..., north]) * self.turning
+            details[..., east], details[..., north] = turned.real, turned.imag
+        values = self._everywhere(_carried(self.to_places, values, self.vectors) + details)
         return AtPlaces(values, spread, self._everywhere(age[None])[0])
 
     def _everywhere(self, values: np.ndarray) -> np.ndarray:
@@ -157,5 +162,7 @@ def _misfit(mesh: Mesh, frames: np.ndarray) -> np.ndarray:
     return np.asarray(np.ma.masked_invalid(abs(frames - guess)).mean(axis=(0, 1)).filled(0))
 
 
-def _carried(interpolation: Interpolation, frames: np.ndarray) -> np.ndarray:
-    return interpolation(frames.swapaxes(0, 1)).swapaxes(0, 1)
+def _carried(
+    interpolation: Interpolation, frames: np.ndarray, vectors: tuple[tuple[int, int], ...] = ()
+) -> np.ndarray:
+    return interpolation(frames.swapaxes(0, 1), vectors).swapaxes(0, 1)

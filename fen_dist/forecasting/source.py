@@ -31,7 +31,10 @@ class Source:
     def nodes_of(self, mesh: Mesh, schema: Schema) -> Domain:
         """The mesh with the data's very coordinates, so that its nodes can select from the data."""
         domain = self.domain
-        nodes, coordinates = np.asarray(mesh.source_nodes), np.empty_like(mesh.points)
+        nodes, coordinates = (
+            np.asarray(mesh.source_nodes),
+            np.empty((len(mesh.points), len(domain.axes))),
+        )
         if (absent := nodes < 0).any():
             coordinates[absent] = schema.unproject(mesh.points[absent])
         index = np.unravel_index(nodes[~absent], domain.shape)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.records import Trajectory
-from fen_dist.evaluation.errors import error_terms, totals
+from fen_dist.evaluation.errors import error_terms, node_sums, totals
 from fen_dist.evaluation.scoring import Outcome
 from fen_dist.forecasting.places import Carrier
 from fen_dist.forecasting.source import Source
@@ -56,8 +56,10 @@ class SourceScores:
             blind = carrier.interpolated(on_mesh)
             own = blind[1:], blind[:1], forecast, same
             errors += [x[:, source.held_out] - frames[1:, source.held_out] for x in own]
+        areas = source.domain.areas if self.schema.weighs(source.domain) else None
         for sums, error in zip(self.sums, errors, strict=False):
-            sums += error_terms(error).sum(axis=(1, 2))
+            weights = np.ones(error.shape[1]) if areas is None else areas / areas.mean()
+            sums += node_sums(error_terms(error), weights).sum(axis=1)
 
     def summary(self) -> dict[str, Any]:
         errors = totals(self.sums.swapaxes(0, 1))

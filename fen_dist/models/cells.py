@@ -44,7 +44,7 @@ class Site:
             mesh=mesh,
             length=1.2 * wanted * (3 * thickness / own).clamp(max=1),
             velocity_unit=settings.velocity_unit,
-            closed=mesh.convergence(open_boundary=False),
+            closed=mesh.convergence(open_boundary=False, open_cuts=False),
             convergence=mesh.convergence(open_boundary=settings.boundary == "open"),
             node_mean=mesh.gather(inputs.node_mean),
             static=mesh.gather(inputs.static),

@@ -3,11 +3,12 @@
 from importlib.util import find_spec
 from pkgutil import resolve_name
 
-from data_prep.io.errors import require
+from data_prep.io.errors import UserError, require
 from fen_dist.batch import Shape
-from fen_dist.models.base import Model
+from fen_dist.models.base import Model, PDEModel
 from fen_dist.models.own_terms import term_class
 from fen_dist.models.settings import MODELS, ModelSettings
+from fen_dist.models.vectors import WithVectors
 from fen_dist.solver.settings import SolverSettings
 
 
@@ -23,5 +24,13 @@ def check_imports(settings: ModelSettings) -> None:
 
 
 def build_model(shape: Shape, settings: ModelSettings, solver: SolverSettings) -> Model:
-    model: Model = resolve_name(MODELS[settings.name][0])(shape, settings, solver)
-    return model
+    cls: type[Model] = resolve_name(MODELS[settings.name][0])
+    if not shape.vectors:
+        return cls(shape, settings, solver)
+    if not issubclass(cls, PDEModel):
+        raise UserError(
+            f"model.name={settings.name} cannot treat eastward and northward components as vectors "
+            "on the sphere. Choose latent_fen, fen or tfen; or prepare a store with "
+            "data.vectors=[], in which they are scalars."
+        )
+    return WithVectors(cls, shape, settings, solver)

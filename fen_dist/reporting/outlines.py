@@ -32,6 +32,6 @@ def outlines(
     for own in (shown & ~is_border[line[kept]], shown & is_border[line[kept]]):
         index, xy = kept[own], points[own]
         breaks = (np.diff(index) > 1) | (np.diff(line[index]) > 0)
-        breaks |= abs(np.diff(xy[:, 0])) > (high - low)[0]
+        breaks |= abs(np.diff(xy[:, 0])) > (high - low)[0] / 8
         found.append(np.insert(xy, np.flatnonzero(breaks) + 1, np.nan, axis=0))
     return found

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from data_prep.meshing import Interpolation
 from data_prep.records import Mesh, Schema
 from fen_dist.reporting.canvas import with_units
+from fen_dist.reporting.charts import chart_of
 from fen_dist.reporting.outlines import outlines
 
 PIXELS = 300
@@ -52,18 +53,8 @@ class Map:
     """Around the nodes, as a share of their extent."""
 
     def __init__(self, mesh: Mesh, schema: Schema, labels: list[str]) -> None:
-        self.mesh, self.aspect, self.note = mesh, 1.0, ""
-        coordinates, in_degrees = mesh.points, False
-        if schema.projection:
-            degrees = schema.unproject(mesh.points)
-            degrees[:, 0] = (degrees[:, 0] - degrees[0, 0] + 180) % 360 + degrees[0, 0] - 180
-            in_degrees = np.ptp(degrees[:, 0]) < 150
-            if in_degrees:
-                coordinates, self.aspect = degrees, 1 / np.cos(np.radians(degrees[:, 1].mean()))
-            else:  # Around a pole, longitude and latitude make no readable map.
-                labels = ["projected x [m]", "projected y [m]"]
-        self.coordinates, self.has_arrows = coordinates, in_degrees or not schema.projection
-
+        self.mesh, self.note, self.chart = mesh, "", chart_of(mesh, schema, labels)
+        coordinates, labels = self.chart.nodes, self.chart.labels
         low, high = coordinates.min(axis=0), coordinates.max(axis=0)
         middle = np.median(coordinates, axis=0)
         self.plane = np.sort(np.argsort(low - high, kind="stable")[:2])
@@ -73,18 +64,10 @@ class Map:
         margin = max(self.margin, 0.04 if schema.projection else 0) * (high - low)
         low, high = (low - margin)[self.plane], (high + margin)[self.plane]
         self.extent = low[0], high[0], low[1], high[1]
-        self.outlines = []
-        if schema.projection and list(self.plane) == [0, 1]:
-            west = (low[0] + high[0]) / 2 - 180
-
-            def place(x: np.ndarray) -> np.ndarray:
-                if not in_degrees:
-                    return schema.project(x)
-                return np.column_stack([(x[:, 0] - west) % 360 + west, x[:, 1]])
-
-            self.outlines = outlines(place, degrees, self.extent)
-
-        true_shape = self.aspect * (high - low)[1] / (high - low)[0]
+        self.outlines, self.graticule = [], self.chart.graticule()
+        if schema.projection:
+            self.outlines = outlines(self.chart.place, schema.unproject(mesh.points), self.extent)
+        true_shape = self.chart.aspect * (high - low)[1] / (high - low)[0]
         self.shape = float(np.clip(true_shape, 0.2, 1.6))
         self.height = 1.0 + 2.75 * self.shape
         counts = (PIXELS * np.array([1, self.shape]) / max(1, self.shape)).astype(int)
@@ -92,7 +75,7 @@ class Map:
         self.grid = np.stack(np.meshgrid(*ticks), axis=-1)
         pixels = np.tile(middle, (counts.prod(), 1))
         pixels[:, self.plane] = self.grid.reshape(-1, 2)
-        self.to_pixels = Interpolation.to(mesh, schema.project(pixels) if in_degrees else pixels)
+        self.to_pixels = Interpolation.to(mesh, self.chart.in_mesh(pixels))
 
     def draw(self, axes: Axes, values: np.ndarray, limits: Limits, colours: str) -> Any:
         axes.set(
@@ -103,6 +86,11 @@ class Map:
         )
         for line, colour in zip(self.outlines, ("#1c2330", "#6b7486"), strict=False):
             axes.plot(*line.T, color=colour, linewidth=0.6)
+        if self.graticule is not None:
+            axes.plot(*self.graticule.T, color="#6b7486", linewidth=0.4, alpha=0.6)
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set_visible(False)
+            return self._paint(axes, values, limits, colours)
         specification = axes.get_subplotspec()
         assert specification
         if specification.is_last_row():
@@ -131,18 +119,21 @@ class Map:
         artist.figure.colorbar(artist, cax=bar, label=label, ticks=MaxNLocator(4))
 
     def draw_mesh(self, axes: Axes) -> None:
-        if self.mesh.cells.shape[1] == 3 and len(self.mesh.cells) <= MOST_CELLS_DRAWN:
-            x, y = self.coordinates.T
+        few = len(self.mesh.cells) <= MOST_CELLS_DRAWN
+        if self.mesh.cells.shape[1] == 3 and few and not self.mesh.on_sphere:
+            x, y = self.chart.nodes.T
             axes.triplot(x, y, self.mesh.drawn_cells, color="black", linewidth=0.2, alpha=0.3)
 
     def draw_arrows(self, axes: Axes, vectors: np.ndarray) -> None:
         """Draw (node, space), or its part that lies in the slice."""
         step = PIXELS // ARROWS
         some = np.s_[step // 2 :: step, step // 2 :: step]
-        arrows = self._raster(vectors[:, self.plane])[some]
+        places = self.grid[some].reshape(-1, 2)
+        arrows = self._raster(vectors[:, self.plane])[some].reshape(-1, 2)
         longest = np.nan_to_num(np.linalg.norm(arrows, axis=-1)).max()
-        if self.has_arrows and longest > 0:
-            axes.quiver(*self.grid[some].T, *arrows.T, scale=longest * arrows.shape[1] / 1.5)
+        if longest > 0:
+            scale = longest * self.grid[some].shape[1] / 1.5
+            axes.quiver(*places.T, *self.chart.arrows(places, arrows).T, scale=scale)
 
     def _raster(self, values: np.ndarray) -> np.ndarray:
         return self.to_pixels(values).reshape(*self.grid.shape[:2], *values.shape[1:])
@@ -155,7 +146,7 @@ class StationMap(Map):
 
     def _paint(self, axes: Axes, values: np.ndarray, limits: Limits, colours: str) -> Any:
         size = float(np.clip(4000 / len(values), 4, 60))
-        x, y = self.coordinates.T
+        x, y = self.chart.nodes.T
         markers = axes.scatter(x, y, size, values, cmap=colours, plotnonfinite=True, zorder=3)
         markers.set(clim=limits, edgecolor="#566074", linewidth=0.4)
         return markers

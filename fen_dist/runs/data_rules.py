@@ -9,7 +9,7 @@ import torch
 
 from fen_dist.batch import TrainingSummary
 from fen_dist.evaluation.calendar_references import LastCycle, calendar_cycles
-from fen_dist.evaluation.references import Persistence, fitting_batches
+from fen_dist.evaluation.references import Persistence, fitting_batches, fitting_sample
 from fen_dist.evaluation.scoring import score
 from fen_dist.models.history import TRAILING_STEPS, History
 from fen_dist.models.settings import ModelSettings
@@ -83,14 +83,16 @@ def summarise(train: Windows, scaling: Scaling) -> TrainingSummary:
 
 def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> float:
     steps = round(min(model.cycles or [0]) / scaling.time_step, 3)
-    whole = train[train.starts[:, 1] >= steps].spaced(_COMPARED_WINDOWS)
+    whole = train[train.starts[:, 1] >= steps]
     if not 2 <= steps <= min(LONGEST_CYCLE, (model.context or math.inf) - 1) or not len(whole):
         return 0.0
     plain, rules = (
         {"persistence": Persistence(scaling)},
         {"cycle": LastCycle(min(model.cycles or [])).change},
     )
-    scores = score(plain, whole, Loader(scaling), Ranks(), rules=rules)
+    scores = score(
+        plain, fitting_sample(whole, _COMPARED_WINDOWS), Loader(scaling), Ranks(), rules=rules
+    )
     persistence, cycle = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
     return steps if cycle < persistence else 0.0
 

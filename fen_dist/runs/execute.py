@@ -25,6 +25,8 @@ from fen_dist.training.state import Progress
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
+LARGE_MESH, SCORED_CELLS, FEWEST_SCORED = 100_000, 10_000_000, 4
+"""With more cells than the first, a split is scored on evenly spread windows that hold so many."""
 HEADLINES = (
     "mae",
     "mae_by_feature",
@@ -87,7 +89,10 @@ def execute(
         progress = training.run()
         saved = trained_model(plan, training)
         saved = replace(
-            saved, uncertainty=calibrate(saved.model, training.loader, training.val, ranks)
+            saved,
+            uncertainty=calibrate(
+                saved.model, training.loader, training.val, ranks, training.patches
+            ),
         )
         if ranks.leads:
             saved.save(plan.folder / FILE_NAME)
@@ -117,7 +122,9 @@ def score_run(
     """
     splits = {split: Windows.of_split(windows.level, split, windows.horizon) for split in SPLITS}
     verifier = Verifier(saved, splits["train"], above)
-    val, test = (verifier(splits[split], split, ranks) for split in ("val", "test"))
+    most = max(FEWEST_SCORED, int(SCORED_CELLS // windows.cells.mean()))
+    most = most if windows.cells.mean() > LARGE_MESH else max(map(len, splits.values()))
+    val, test = (verifier(splits[x].spaced(most), x, ranks) for x in ("val", "test"))
     if ranks.leads:
         folder.write_table(NODE_SCORES, test.by_node)
     return {

@@ -33,9 +33,11 @@ def load_parent(settings: Settings) -> SavedModel | None:
 
 
 def _fitted_scaling(settings: Settings, level: Level) -> Scaling:
-    standard, calendar = settings.train.units == "standard", level.schema.calendar
+    standard = settings.train.units == "standard"
     lengths = standard or settings.train.scale_coordinates
-    return Scaling.fit(level.statistics, calendar, scale_time=standard, scale_coordinates=lengths)
+    return Scaling.fit(
+        level.statistics, level.schema, scale_time=standard, scale_coordinates=lengths
+    )
 
 
 def resolve_model(
@@ -90,7 +92,7 @@ def _node_spacing(settings: Settings, level: Level) -> float:
     points, cells = mesh.unrolled
     volume = volumes(points / _fitted_scaling(settings, level).radius, cells).mean()
     # Rounded, so that the last digits of another machine's arithmetic make no other run of it.
-    return float(f"{spacing(torch.tensor(volume), points.shape[1]):.5g}")
+    return float(f"{spacing(volume, cells.shape[1] - 1):.5g}")
 
 
 def new_model(settings: Settings, level: Level) -> tuple[Model, Scaling]:

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,16 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.resuming import require_same_data, require_same_run, with_recorded_choices
 from fen_dist.solver.settings import ADAPTIVE, TOLERANCE_FLOOR
-from fen_dist.training.recipes import default_epochs, long_horizon, optimiser_recipe
+from fen_dist.training.recipes import (
+    default_epochs,
+    long_horizon,
+    optimiser_recipe,
+    patch_nodes,
+    windows_an_epoch,
+)
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.windows.order import CELLS_IN_A_SOLVE
+from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -81,18 +89,20 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     precision = train.precision
     if precision == "auto":
         precision = "bf16" if hardware.bf16 else "fp32"
-    per_epoch = min(train.windows_per_epoch or len(windows["train"]), len(windows["train"]))
-    cells = windows["train"].cells
-    batch = train.batch_size or _default_batch(per_epoch, cells, hardware, workers)
+    size, count = patch_nodes(train, settings.model, windows["train"]), len(windows["train"])
+    cells = replace(windows["train"], patches=Patches(size) if size else None).cells
+    per_epoch = partial(windows_an_epoch, train, count, in_patches=bool(size))
+    batch = train.batch_size or _default_batch(per_epoch(workers), cells, hardware, workers)
     choices: dict[str, Any] = {
         **optimiser_recipe(train, settings.model.name),
         "epochs": train.epochs
-        or default_epochs(train, settings.model.name, math.ceil(per_epoch / batch)),
+        or default_epochs(train, settings.model.name, math.ceil(per_epoch(batch) / batch)),
         "horizon": horizon,
         "long_horizon": long_horizon(train, settings.model.name, windows["train"]),
         "device": hardware.device,
         "precision": precision,
         "batch_size": batch,
+        "patch_nodes": size,
         "micro_batch_cells": train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
     }
     memory = solver.memory_gb or hardware.activations_gb
@@ -168,6 +178,8 @@ def _announce(settings: ResolvedSettings, windows: dict[str, Windows]) -> None:
         f"{settings.model.name} on {train.device} in {train.precision}: {counts} windows of "
         f"{train.horizon} steps, {train.batch_size} in a batch."
     )
+    if train.patch_nodes:
+        log.info(f"Training on patches of about {train.patch_nodes:,} nodes (train.patch_nodes).")
     for split, x in windows.items():
         if x.skipped:
             log.info("Windows left out of the %s split: %s.", split, x.reasons)

@@ -42,21 +42,25 @@ def integrate(
     function = _Counted(rate, settings, round(settings.max_evaluations * max(1.0, times[-1] / 10)))
     control = _step_control(inputs, settings, len(u0))
     adjoint = settings.gradient == "adjoint" and torch.is_grad_enabled()
+    # Only training looks at the course of the hidden fields.
+    kept = None if torch.is_grad_enabled() else len(inputs.state)
     with autocast(u0.device, "fp32"):
         if settings.method in TABLEAUS and not adjoint:
             tableau = TABLEAUS[settings.method]
-            solution, rejected = runge_kutta.solve(function, u0, times, tableau, control)
+            solution, rejected = runge_kutta.solve(function, u0, times, tableau, control, kept)
         else:
             differentiated = tuple(parameters) if adjoint else None
-            solution = _by_torchdiffeq(function, u0, times, settings, control, differentiated)
+            solution = _by_torchdiffeq(function, u0, times, settings, control, differentiated)[
+                :, :kept
+            ]
             rejected = function.rejected_steps
 
     if (position == position[0]).all():
         values = solution[inputs.to_device(position[0], torch.int64)]
     else:
         rows = inputs.to_device(position.T, torch.int64)[:, inputs.window]
-        values = solution.gather(0, rows.unsqueeze(1).expand(-1, len(u0), -1))
-    if rate.start is None:
+        values = solution.gather(0, rows.unsqueeze(1).expand(-1, solution.shape[1], -1))
+    if rate.start is None or kept:
         return Forecast(values, function.evaluations, rejected)
     values, hidden = values.split([len(inputs.state), len(u0) - len(inputs.state)], dim=1)
     hidden = torch.cat([u0[None, len(inputs.state) :], hidden])

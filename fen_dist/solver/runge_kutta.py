@@ -85,7 +85,9 @@ class StepControl:
     @torch.no_grad()
     def ratio(self, error: Tensor, before: Tensor, after: Tensor) -> float:
         """Return the error over the tolerance. This is a step's one wait for the device."""
-        return float(self.norm(error / (self.atol + self.rtol * before.abs().maximum(after.abs()))))
+        size = before.abs()
+        size.clamp_(min=after.abs()).mul_(self.rtol).add_(self.atol)
+        return float(self.norm(torch.div(error, size, out=size)))
 
     def next_step(self, step: float, ratio: float, order: int) -> float:
         factor = SAFETY / ratio ** (1 / order) if ratio else MOST_FACTOR
@@ -99,10 +101,14 @@ def solve(
     times: np.ndarray,
     tableau: Tableau,
     control: StepControl,
+    rows: int | None = None,
 ) -> tuple[Tensor, int]:
-    """Return the solution at `times`, from `u` at the first; and the number of rejected steps."""
+    """Return the solution at `times`, from `u` at the first; and the number of rejected steps.
+
+    With `rows`, only so many of the solution's are kept.
+    """
     t, last, step, rejected = float(times[0]), float(times[-1]), control.first_step, 0
-    solution, rates = [u[None]], [rate(u.new_full((), t), u)]
+    solution, rates = [u[None, :rows].clone()], [rate(u.new_full((), t), u)]
     while t < last:
         end = min(t + step, last)
         step = end - t
@@ -110,11 +116,11 @@ def solve(
             stage = _advanced(u, step, weights, rates)
             rates.append(rate(u.new_full((), t + step * sum(weights)), stage))
         with torch.no_grad():
-            error = _advanced(torch.zeros_like(u), step, tableau.error, rates)
-        ratio = control.ratio(error, u, stage)
+            ratio = control.ratio(_advanced(u.new_zeros(()), step, tableau.error, rates), u, stage)
         if ratio <= 1:
             if len(passed := times[(times > t) & (times <= end)]):
-                solution.append(_between(u, step * tableau.dense((passed - t) / step), rates))
+                start, *kept = (x if rows is None else x[:rows] for x in (u, *rates))
+                solution.append(_between(start, step * tableau.dense((passed - t) / step), kept))
             t, u, rates = end, stage, rates[-1:]
         elif math.isnan(ratio) or step < 10 * math.ulp(t):
             raise SolverFailure("The solution grew without bound")
@@ -125,9 +131,10 @@ def solve(
 
 
 def _advanced(u: Tensor, step: float, weights: Sequence[float], rates: list[Tensor]) -> Tensor:
-    for weight, rate in zip(weights, rates, strict=True):
-        if weight:
-            u = u.add(rate, alpha=step * weight)
+    (first, rate), *others = (pair for pair in zip(weights, rates, strict=True) if pair[0])
+    u = u.add(rate, alpha=step * first)
+    for weight, rate in others:
+        u.add_(rate, alpha=step * weight)
     return u
 
 

@@ -22,7 +22,7 @@ class SweepObjective:
 
     @classmethod
     def of(cls, settings: Settings, level: Level, horizon: int) -> Self:
-        scaling = Scaling.fit(level.statistics, level.schema.calendar)
+        scaling = Scaling.fit(level.statistics, level.schema)
         weights = selection_weights(settings.train, scaling, level.schema.variables)
         return cls(level.store, level.name, horizon, weights)
 

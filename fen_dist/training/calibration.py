@@ -24,6 +24,7 @@ from fen_dist.uncertainty.patterns import ErrorPatterns, nearby_weights
 from fen_dist.uncertainty.situation import Situation
 from fen_dist.windows.fill import spread
 from fen_dist.windows.loader import Loader
+from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 CELLS = {"train": 40_000, "val": 100_000, "few": 8_000}
 WINDOWS = {"train": (16, 128), "val": (16, 256), "few": (4, 48)}
 """Windows are forecast until their meshes hold so many cells, within these limits."""
+WIDE_PATCH, FEWEST_WIDE_PATCHES, LARGE_CELLS = 8, 4, 4_000_000
+"""A larger mesh is solved whole for so many cells, and otherwise on patches so many times the size
+of training's. Their halo is wider, so their errors are nearly those of the whole."""
 FAR = 4
 """How errors grow past the horizon is measured on training windows so many times as long."""
 MOST_ROWS = 500_000
@@ -52,15 +56,29 @@ class _Sample:
     """(step, node, feature): the truth less the forecast, standardised; NaN where unknown."""
 
 
-def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncertainty:
-    """Every rank must call it, and gets the same."""
+def calibrate(
+    model: Model, loader: Loader, val: Windows, ranks: Ranks, patches: Patches | None = None
+) -> Uncertainty:
+    """Every rank must call it, and gets the same. `patches` are those of training, if any.
+
+    The errors' size, shape and patterns always come from whole meshes.
+    """
     log.debug("Calibrating the uncertainty")
     model.eval()
-    train, val = (
-        _some(Windows.of_split(val.level, "train", val.horizon), "train"),
-        _some(val, "val"),
-    )
-    samples = partial(_samples, model, loader, ranks, val.horizon)
+    wide = Patches(WIDE_PATCH * patches.size, held=patches.held) if patches else None
+    if wide and wide.count(val.trajectory(0).mesh) <= FEWEST_WIDE_PATCHES:
+        wide = None
+
+    def some(windows: Windows, kind: str) -> Windows:
+        fewest = WINDOWS[kind][0]
+        if wide and kind == "val":
+            return windows.spaced(int(np.clip(LARGE_CELLS // windows.cells.mean(), 2, fewest)))
+        if wide:
+            return windows.patch_sample(wide, fewest)
+        return windows.spaced(int(np.clip(CELLS[kind] // windows.cells.mean(), *WINDOWS[kind])))
+
+    train, val = some(Windows.of_split(val.level, "train", val.horizon), "train"), some(val, "val")
+    samples = partial(_samples, model, loader, ranks, val.horizon, bool(wide))
     fitted, checked = samples(train), samples(val)
     rows = (_joined([x.situations for x in fitted]), _joined([x.errors for x in fitted]))
     network = SpreadNetwork.fit(*(torch.from_numpy(x).flatten(0, 1) for x in rows))
@@ -75,20 +93,20 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
     leads = np.mean([x.leads for x in checked], axis=0)
     # A short validation period holds few kinds of weather, so the training errors' patterns join.
     past = list(zip([*checked, *fitted], [*residuals, *standardised(fitted)[1]], strict=True))
-    patterns = _patterns(past, leads, shape, loader)
+    patterns = _patterns(past[: len(checked)] if wide else past, leads, shape, loader)
     without_past = np.ones_like(factors)
     if model.context > 1:
-        few = np.linspace(0, len(val) - 1, len(_some(val, "few"))).round().astype(int)
-        pair = samples(val[few], Inputs.without_past), [checked[i] for i in few]
+        few = some(val, "few")
+        same = np.linspace(0, len(val) - 1, len(few)).round().astype(int)
+        with_past = samples(few) if wide else [checked[i] for i in same]
+        pair = samples(few, Inputs.without_past), with_past
         without_past = np.divide(*(standardised(own)[0] for own in pair)).clip(1)
     growth = np.full(len(loader.scaling.mean), 0.5)  # That of a random walk.
     if len(far := Windows.find(val.level, "train", FAR * val.horizon)):
-        growth = _growth(standardised(samples(_some(far, "few")))[0])
-    return Uncertainty(model.settings, network, factors, without_past, growth, shape, patterns)
-
-
-def _some(windows: Windows, kind: str) -> Windows:
-    return windows.spaced(int(np.clip(CELLS[kind] // windows.cells.mean(), *WINDOWS[kind])))
+        growth = _growth(standardised(samples(some(far, "few")))[0])
+    return Uncertainty(
+        model.settings, network, factors, without_past, growth, shape, patterns, bool(wide)
+    )
 
 
 @torch.no_grad()
@@ -97,13 +115,14 @@ def _samples(
     loader: Loader,
     ranks: Ranks,
     horizon: int,
+    local: bool,
     windows: Windows,
     change: Callable[[Inputs], Inputs] = lambda inputs: inputs,
 ) -> list[_Sample]:
     most, found = max(1, MOST_ROWS // (len(windows) * windows.horizon)), {}
     for batch in solved_batches({"model": lambda x: model(change(x))}, windows, loader, ranks):
         inputs, values = change(batch.inputs), batch.values["model"]
-        situation = Situation(inputs, model.settings, horizon)
+        situation = Situation(inputs, model.settings, horizon, local)
         known = batch.targets.observed & ~situation.certain
         errors = (batch.targets.values - values).where(known, torch.nan).mT
         nodes = [np.sort(np.random.default_rng(0).permutation(n)[:most]) for n in inputs.sizes]
@@ -111,7 +130,7 @@ def _samples(
         for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
             found[number] = sample
     found = {number: x for share in ranks.gather(found) for number, x in share.items()}
-    meshes = (windows.level.trajectories[number].mesh for number in windows.starts[:, 0])
+    meshes = (windows.trajectory(number).mesh for number in range(len(windows)))
     return [_Sample(mesh, *found[number]) for number, mesh in enumerate(meshes)]
 
 

@@ -19,13 +19,15 @@ from fen_dist.ranks import Ranks
 from fen_dist.training.checkpoints import Checkpoints, capture, restore
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
+from fen_dist.training.recipes import PATCH_VAL_WINDOWS, windows_an_epoch
 from fen_dist.training.schedule import LONG_EVERY, curriculum_horizon, learning_rate
 from fen_dist.training.selection import Record, best_record, selection_score, selection_weights
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.training.state import EpochSums, Progress
 from fen_dist.training.step import Stepper, StepResult
 from fen_dist.windows.loader import LoadedWindow, Loader
-from fen_dist.windows.order import epoch_order, share_out
+from fen_dist.windows.order import epoch_order, patch_numbers, share_out
+from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,12 @@ class Training:
         s, self.variables = self.settings, self.train.level.schema.variables
         weights = np.array([s.feature_weights.get(name, 1.0) for name in self.variables])
         self.stepper = Stepper(self.model, self.loader, s, weights, self.ranks)
-        self.per_epoch = min(s.windows_per_epoch or len(self.train), len(self.train))
+        # The paper's transport term blows up where flow enters through free nodes.
+        held = self.model.settings.has_paper_transport
+        self.patches = Patches(s.patch_nodes, held=held) if s.patch_nodes else None
+        self.per_epoch = windows_an_epoch(
+            s, len(self.train), s.batch_size, in_patches=bool(self.patches)
+        )
         self.steps = math.ceil(self.per_epoch / s.batch_size)
         self.long = (
             Windows.find(self.train.level, "train", s.long_horizon) if s.long_horizon else None
@@ -143,21 +150,20 @@ class Training:
 
     def _batches(self) -> Iterator[tuple[Windows, Windows, list[LoadedWindow]]]:
         """Each remaining global batch of the epoch, and this rank's share, read one step ahead."""
-        p, trajectories = self.progress, self.train.level.trajectories
+        p = self.progress
         order = epoch_order(len(self.train), self.per_epoch, self.settings.seed, p.epoch)
         epoch, size = replace(self.train[order], horizon=self._horizon()), self.settings.batch_size
         first = p.step - p.sums.steps
 
         def read(step: int) -> tuple[Windows, Windows, list[LoadedWindow]]:
             batch = epoch[step * size : (step + 1) * size]
+            rng = np.random.default_rng([self.settings.seed, first + step])
             if self.long and (first + step + 1) % LONG_EVERY == 0:
-                rng = np.random.default_rng([self.settings.seed, first + step])
                 batch = self.long[rng.integers(len(self.long), size=len(batch))]
+            if self.patches:
+                batch = batch.in_patches(self.patches, patch_numbers(first + step, len(batch), rng))
             mine = batch[share_out(batch.cells, self.ranks.size)[self.ranks.rank]]
-            examples = [
-                self.loader.window(trajectories[n], i, mine.horizon) for n, i in mine.starts
-            ]
-            return batch, mine, examples
+            return batch, mine, self.loader.read(mine)
 
         with ThreadPoolExecutor(1) as reader:
             ahead = reader.submit(read, p.sums.steps)
@@ -195,6 +201,8 @@ class Training:
         s, p = self.settings, self.progress
         self.model.eval()
         windows = self.val.spaced(s.val_windows)
+        if self.patches:
+            windows = self.val.patch_sample(self.patches, s.val_windows or PATCH_VAL_WINDOWS)
         val = score({"model": self.model}, windows, self.loader, self.ranks)["model"]
         summary = val.errors.summary(self.variables)
         record: Record = {

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from data_prep.io.errors import require
+from fen_dist.models.settings import ModelSettings
 from fen_dist.training.settings import TrainSettings
 from fen_dist.windows.splits import Windows
 
@@ -13,6 +15,11 @@ LATENT_STEPS = 1500
 MOST_EPOCHS = 40
 LATENT_AVERAGING = 0.125
 LONG_HORIZONS = 4
+PATCH_NODES = {1: 2048, 2: 2048, 3: 12_000}
+"""By the cells' dimension."""
+FEWEST_PATCHES = 4
+"""A mesh that is no larger than so many patches trains as well whole."""
+PATCH_STEPS, PATCH_VAL_WINDOWS = 512, 32
 
 
 def optimiser_recipe(train: TrainSettings, model: str) -> dict[str, Any]:
@@ -24,6 +31,24 @@ def optimiser_recipe(train: TrainSettings, model: str) -> dict[str, Any]:
         "lr": train.lr or RATES[optimiser],
         "averaging": averaging if train.averaging is None else train.averaging,
     }
+
+
+def patch_nodes(train: TrainSettings, model: ModelSettings, windows: Windows) -> int:
+    if train.patch_nodes is not None:
+        require(
+            not (train.patch_nodes and model.pooling),
+            "model.pooling needs the whole domain at once. Set train.patch_nodes=0.",
+        )
+        return train.patch_nodes
+    largest = windows.trajectory(int(windows.cells.argmax())).mesh
+    size = PATCH_NODES[largest.cells.shape[1] - 1]
+    return size if len(largest.points) > FEWEST_PATCHES * size and not model.pooling else 0
+
+
+def windows_an_epoch(train: TrainSettings, windows: int, batch: int, *, in_patches: bool) -> int:
+    if in_patches:
+        return train.windows_per_epoch or max(windows, PATCH_STEPS * batch)
+    return min(train.windows_per_epoch or windows, windows)
 
 
 def default_epochs(train: TrainSettings, model: str, steps_an_epoch: int) -> int | None:

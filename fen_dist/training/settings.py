@@ -46,12 +46,16 @@ class TrainSettings:
     batch_size: int | None = setting(None, gt=0, automatic=True)
     """Windows in one optimiser step, over all workers. Default: one for each CPU worker and eight
     for each GPU; more if meshes are tiny or of mixed sizes, fewer if windows are few."""
+    patch_nodes: int | None = setting(None, ge=0, automatic=True, added=True, format_1=0)
+    """Train and validate on pieces of the mesh of about this many nodes; 0 for whole meshes.
+    Default: 2,048 (in 3-D, 12,000), if a training mesh is over four times as large."""
     micro_batch_cells: int | None = setting(None, Role.MACHINE, gt=0)
     """Windows share a solve up to this many cells. Default: 8,192 on a CPU, 262,144 on a GPU."""
     windows_per_epoch: int | None = setting(None, gt=0)
-    """Shortens an epoch, for large data. Default: all training windows."""
+    """Shortens an epoch, for large data. Default: all training windows; on patches, at least 512
+    batches."""
     val_windows: int | None = setting(None, gt=0, unsearchable=SAME_SCORING)
-    """Validates each epoch on this many evenly spread windows. Final scores use all of them."""
+    """Validates each epoch on this many evenly spread windows. Default: all; on patches, 32."""
     max_time: float | None = setting(None, Role.LENGTH, gt=0)
     """Seconds of training, validation aside. The schedule speeds up to end on time."""
     clock: Literal["wall", "cpu"] = "wall"
@@ -89,6 +93,10 @@ class TrainSettings:
     """Prefetch into pinned memory, to copy to a GPU asynchronously. No gain has been measured."""
 
     def __post_init__(self) -> None:
+        require(
+            not self.patch_nodes or self.patch_nodes >= 64,
+            f"train.patch_nodes={self.patch_nodes} leaves no room for a halo. The least is 64.",
+        )
         for name, weight in self.feature_weights.items():
             require(weight >= 0, f"train.feature_weights.{name} must not be negative.")
         if isinstance(self.workers, list):
@@ -112,4 +120,5 @@ class ResolvedTrainSettings(TrainSettings):
     horizon: int
     long_horizon: int
     batch_size: int
+    patch_nodes: int
     micro_batch_cells: int

@@ -129,7 +129,7 @@ class Stepper:
         errors = (
             (differences.square() if power == 2 else differences.abs())
             * targets.observed
-            * self.weights
+            * (self.weights * targets.weights)
         )
         return (errors * targets.unit**power if self.settings.units == "data" else errors).sum()
 
@@ -155,7 +155,7 @@ class Stepper:
             except SolverFailure as failure:
                 return sums, (solve[0], str(failure))
             sums[0] += error.detach()
-            sums[1] += targets.observed.sum()
+            sums[1] += (targets.observed * targets.weights).sum()
             sums[2] += forecast.evaluations * len(solve)
             sums[3] += forecast.rejected_steps
         return sums, None

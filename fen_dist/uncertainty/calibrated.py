@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fen_dist.batch import Inputs
+from fen_dist.fem.derivatives import NODES_IN_A_BLOCK
 from fen_dist.models.history import History
 from fen_dist.models.settings import ResolvedModelSettings
 from fen_dist.uncertainty.distribution import ErrorShape
@@ -33,12 +34,16 @@ class Uncertainty:
     """(feature,): past the last of those, errors grow as this power of the lead time."""
     shape: ErrorShape
     patterns: ErrorPatterns
+    local: bool = False
+    """See `Situation`."""
 
     def spread(self, inputs: Inputs, values: Tensor) -> Tensor:
         """Return the expected absolute error of the forecast `values` (step, feature, node)."""
         known, leads = self.patterns.leads, inputs.lead_times.T
-        situation, network = Situation(inputs, self.settings, len(known)), self.network.to(values)
-        spread = torch.stack([network(rows).T for rows in situation.rows(values)])
+        situation = Situation(inputs, self.settings, len(known), self.local)
+        network, size = self.network.to(values), NODES_IN_A_BLOCK[values.device.type]
+        steps = (torch.cat([*map(network, rows.split(size))]) for rows in situation.rows(values))
+        spread = torch.stack([step.T for step in steps])
 
         def at_nodes(factors: np.ndarray) -> Tensor:
             return inputs.to_device(factors)[..., inputs.window]
@@ -55,6 +60,7 @@ class Uncertainty:
     def tensors(self) -> dict[str, Tensor]:
         arrays = {"factors": self.factors, "without_past": self.without_past}
         arrays |= {"growth": self.growth, "quantiles": self.shape.quantiles}
+        arrays["local"] = np.array([self.local])
         arrays |= {f"patterns/{name}": x for name, x in vars(self.patterns).items()}
         tensors = {name: torch.tensor(np.ascontiguousarray(x)) for name, x in arrays.items()}
         return tensors | {f"network/{k}": x for k, x in self.network.state_dict().items()}
@@ -72,4 +78,5 @@ class Uncertainty:
             arrays["growth"],
             ErrorShape(arrays["quantiles"]),
             ErrorPatterns(*(arrays[f"patterns/{name}"] for name in ("points", "leads", "scores"))),
+            bool(arrays.get("local", False)),
         )

@@ -24,6 +24,8 @@ class Situation:
     inputs: Inputs
     settings: ResolvedModelSettings
     horizon: int
+    local: bool = False
+    """Whether to leave out the means over the whole mesh, of which a patch knows nothing."""
 
     @property
     def certain(self) -> Tensor:
@@ -82,5 +84,7 @@ class Situation:
 
     def _domain_mean(self, rows: Tensor) -> Tensor:
         inputs = self.inputs
+        if self.local:
+            return torch.zeros_like(rows)
         sums = rows.new_zeros(len(rows), len(inputs.sizes)).index_add_(1, inputs.window, rows)
         return (sums / inputs.to_device(np.array(inputs.sizes)))[:, inputs.window]

@@ -15,7 +15,9 @@ from fen_dist.fem.geometry import Geometry
 from fen_dist.models.base import Model
 from fen_dist.scaling import Scaling
 from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
+from fen_dist.windows.patches import RESIDENT_NODES, PatchMesh
 from fen_dist.windows.scaled_mesh import ScaledMesh, feature_first
+from fen_dist.windows.splits import Windows
 
 RESIDENT_CELLS = 2_000_000
 """Meshes of one size are kept ready until they hold this many cells: with their recovered
@@ -51,7 +53,7 @@ class Loader:
         self.scaling, self.context, self.prescribed = scaling, context, prescribed
         self.device, self.dtype = torch.device(device), dtype
         self.pin_memory = pin_memory and self.device.type == "cuda"
-        self._caches: dict[int, Callable[..., ScaledMesh]] = {}
+        self._caches: dict[tuple[int, bool], Callable[..., ScaledMesh]] = {}
 
     @classmethod
     def of(cls, model: Model, scaling: Scaling, **options: Any) -> Self:
@@ -65,14 +67,19 @@ class Loader:
         times = trajectory.times[frames]
         example = self.start(trajectory, start, times)
         values = self.scaling.standardise(trajectory.values[frames], times)
-        observed = ~np.isnan(values)
+        observed = ~np.isnan(values) & (trajectory.mesh.weights > 0)[:, None]
         if self.prescribed:
             observed &= ~example.mesh.fixed
         unit = np.broadcast_to(self.scaling.moments(times)[1], values.shape)
         example.targets.update(
-            self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit)
+            self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit),
+            weights=torch.tensor(trajectory.mesh.weights, dtype=self.dtype),
         )
         return example
+
+    def read(self, windows: Windows) -> list[LoadedWindow]:
+        starts = enumerate(windows.starts[:, 1])
+        return [self.window(windows.trajectory(i), start, windows.horizon) for i, start in starts]
 
     def start(self, trajectory: Trajectory, start: int, times: np.ndarray) -> LoadedWindow:
         """The inputs of a forecast from frame `start` to `times`.
@@ -155,10 +162,11 @@ class Loader:
 
     def scaled(self, mesh: Mesh) -> ScaledMesh:
         """Keep meshes ready. Those of about one size share a cache of a length to suit them."""
-        octave = len(mesh.cells).bit_length()
-        if octave not in self._caches:
-            self._caches[octave] = lru_cache(max(1, RESIDENT_CELLS >> octave))(ScaledMesh)
-        return self._caches[octave](mesh, self.scaling, self.device, self.dtype)
+        kind = len(mesh.cells).bit_length(), isinstance(mesh, PatchMesh)
+        if kind not in self._caches:
+            length = RESIDENT_NODES // len(mesh.points) if kind[1] else RESIDENT_CELLS >> kind[0]
+            self._caches[kind] = lru_cache(max(1, length))(ScaledMesh)
+        return self._caches[kind](mesh, self.scaling, self.device, self.dtype)
 
     def _tensors(self, **arrays: np.ndarray) -> dict[str, Tensor]:
         tensors = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 CELLS_IN_A_SOLVE = {"cpu": 8192, "cuda": 262_144}
+PATCHES_AT_ONCE, STEPS_A_PATCH = 32, 8
 
 
 def epoch_order(n_windows: int, per_epoch: int, seed: int, epoch: int) -> np.ndarray:
@@ -13,6 +14,11 @@ def epoch_order(n_windows: int, per_epoch: int, seed: int, epoch: int) -> np.nda
         [np.random.default_rng([seed, n]).permutation(n_windows) for n in passes]
     )
     return order[first % n_windows :][:per_epoch]
+
+
+def patch_numbers(step: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw a step's patches from a few that change slowly, since each takes a step to set up."""
+    return step // STEPS_A_PATCH + rng.integers(PATCHES_AT_ONCE, size=count)
 
 
 def share_out(costs: np.ndarray, workers: int) -> list[np.ndarray]:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from data_prep.records import Mesh
 from fen_dist.fem.geometry import Geometry
-from fen_dist.fem.patches import adjacency
+from fen_dist.fem.rings import adjacency
 from fen_dist.scaling import Scaling
 from fen_dist.windows.fill import spread
+from fen_dist.windows.patches import PatchMesh
 
 
 class ScaledMesh:
@@ -23,6 +24,10 @@ class ScaledMesh:
         self.original, self.device, self.dtype = mesh, device, dtype
         self.points = (mesh.points - scaling.centre) / scaling.radius
         self.period = tuple(length / scaling.radius for length in mesh.period)
+        self.cut, self.cell_volume = None, None
+        if isinstance(mesh, PatchMesh):
+            dimension = mesh.cells.shape[1] - 1
+            self.cut, self.cell_volume = mesh.cut, mesh.cell_volume / scaling.radius**dimension
         # A node that training never saw takes after its neighbours, or else after the whole field.
         self.node_mean = self.complete((mesh.node_mean - scaling.mean) / scaling.std, 0.0)
         self.node_std = self.complete(mesh.node_std / scaling.std, 1.0)
@@ -45,7 +50,15 @@ class ScaledMesh:
         """The geometry, fixed mask, node means and node spreads, which then stay on the device."""
         cells, device, dtype = self.original.cells, self.device, self.dtype
         mean, std = (feature_first(x, dtype).to(device) for x in (self.node_mean, self.node_std))
-        geometry = Geometry.from_mesh(self.points, cells, self.period, device=device, dtype=dtype)
+        geometry = Geometry.from_mesh(
+            self.points,
+            cells,
+            self.period,
+            cut=self.cut,
+            cell_volume=self.cell_volume,
+            device=device,
+            dtype=dtype,
+        )
         return geometry, feature_first(self.fixed, torch.bool).to(device), mean, std
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from data_prep.io.errors import require
-from data_prep.records import Level
+from data_prep.records import Level, Trajectory
+from fen_dist.windows.patches import Patches, spread_places
 
 LONGEST_GAP = 20
 """No window bridges more than this many typical steps between two frames."""
@@ -24,6 +25,9 @@ class Windows:
     """(window, 2): the trajectory's number and the start frame."""
     skipped: Counter[str]
     """How many were left out, by reason."""
+    patches: Patches | None = None
+    """If set, each window lies on one patch of its mesh, and `starts` has a third column: a
+    number that picks the patch."""
 
     @classmethod
     def of_split(cls, level: Level, split: str, horizon: int) -> Self:
@@ -72,18 +76,37 @@ class Windows:
             return self
         return self[np.linspace(0, len(self) - 1, most).round().astype(int)]
 
+    def in_patches(self, patches: Patches, numbers: np.ndarray) -> Self:
+        """Put each window on the patch that its number picks. Near numbers pick far patches."""
+        return replace(self, starts=np.column_stack([self.starts[:, :2], numbers]), patches=patches)
+
+    def patch_sample(self, patches: Patches, count: int) -> Self:
+        """So many windows on patches, evenly spread over the time and the mesh."""
+        chosen = np.linspace(0, len(self) - 1, count).round().astype(int)
+        return self[chosen].in_patches(patches, np.arange(count))
+
+    def trajectory(self, index: int) -> Trajectory:
+        """That of one window, on its patch if it has one."""
+        whole = self.level.trajectories[self.starts[index, 0]]
+        if self.patches is None:
+            return whole
+        return self.patches.cut(whole, float(spread_places(self.starts[index, 2])))
+
     @property
     def cells(self) -> np.ndarray:
-        """(window,): the size of each window's mesh."""
-        trajectories = self.level.trajectories
-        return np.array([len(trajectories[n].mesh.cells) for n in self.starts[:, 0]], np.int64)
+        """(window,): the size of each window's mesh or, roughly, of its patch."""
+        numbers, windows = np.unique(self.starts[:, 0], return_inverse=True)
+        meshes = [self.level.trajectories[number].mesh for number in numbers]
+        most = self.patches.size if self.patches else np.inf
+        sizes = [len(mesh.cells) * min(1, most / len(mesh.points)) for mesh in meshes]
+        return np.array(sizes, np.int64)[windows]
 
     @property
     def reasons(self) -> str:
         return ", ".join(f"{count} {reason}" for reason, count in self.skipped.items())
 
     def label(self, index: int) -> str:
-        number, frame = self.starts[index]
+        number, frame = self.starts[index, :2]
         trajectory = self.level.trajectories[number]
         where = f" of {trajectory.name}" if len(self.level.trajectories) > 1 else ""
         return (

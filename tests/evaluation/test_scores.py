@@ -19,7 +19,7 @@ from tests.trained import sea
 
 def prepared(data, folder, context=1, **settings):
     level = data_prep.from_xarray(data, folder / "data.zarr", **settings)
-    loader = Loader(Scaling.fit(level.statistics, level.schema.calendar), context)
+    loader = Loader(Scaling.fit(level.statistics, level.schema), context)
     return Windows.of_split(level, "train", 2), Windows.of_split(level, "test", 2), loader
 
 

@@ -167,4 +167,4 @@ def test_every_key_of_format_1_is_still_written(tiny, tmp_path):
     assert main([*tiny, f"run.dir={tmp_path}", "train.epochs=1"]) == 0
     now = keys_in(Path(tiny[0].partition("=")[2]), tmp_path)
     gone = keys_in(VERSIONS[0] / "wave.zarr", VERSIONS[0] / "tfen") - now
-    assert {path[-1] for path in gone} == {"tuned", "node_sum", "memory_gb", "compile"}
+    assert {path[-1] for path in gone} == {"tuned", "node_sum", "memory_gb", "compile", "chunk"}

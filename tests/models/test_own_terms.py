@@ -28,7 +28,7 @@ def test_cooling_follows_its_closed_form(tmp_path, name, term, scale_time):
     data = sea(xr.date_range("2020-01-01", periods=40, freq="2h"))
     data["air"] = 289.5 + 0 * data.sst + 1e-4 * np.arange(40)[:, None, None] % 2e-4
     level = data_prep.from_xarray(data, tmp_path / "a.zarr", variables=["sst"], inputs=["air"])
-    scaling = Scaling.fit(level.statistics, level.schema.calendar, scale_time=scale_time)
+    scaling = Scaling.fit(level.statistics, level.schema, scale_time=scale_time)
     settings = ModelSettings(name, terms=[term, f"{__name__}.Cooling"], width=4)
     model, record = build_model(scaling.shape, settings, SolverSettings()), level.trajectories[0]
     saved = SavedModel(model, scaling, level.schema, record.mesh, record.static, 3)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fen_dist.fem.patches import adjacency
+from fen_dist.fem.rings import adjacency
 from fen_dist.windows.fill import fill_frames, interpolate
 
 NAN = np.nan

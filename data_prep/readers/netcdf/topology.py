@@ -9,7 +9,7 @@ from scipy import sparse
 from data_prep.io.errors import listing, require
 from data_prep.readers import splitting
 from data_prep.readers.netcdf import cf
-from data_prep.records import Axis, Domain, ugrid
+from data_prep.records import Axis, Domain, sphere, ugrid
 
 
 def ugrid_topology(dataset: xr.Dataset) -> xr.Variable | None:
@@ -108,5 +108,6 @@ def _with_cells(
     rows = [np.flatnonzero(sizes == size) for size in np.unique(sizes[whole])]
     blocks = [numbers[own][numbers[own] >= 0].reshape(len(own), -1) for own in rows]
     cells, parents = splitting.split(points, blocks)
-    weights = splitting.cell_weights(points, cells, np.concatenate(rows)[parents], len(numbers))
+    measured = sphere.from_degrees(points) if nodes.geographic else points
+    weights = splitting.cell_weights(measured, cells, np.concatenate(rows)[parents], len(numbers))
     return replace(nodes, cells=cells), cell_dim, weights

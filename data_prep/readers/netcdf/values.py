@@ -16,6 +16,7 @@ from scipy import sparse
 
 from data_prep.io.errors import require
 from data_prep.io.file_kinds import first_bytes, is_dataset
+from data_prep.readers.piece import opened
 from data_prep.readers.splitting import average_to_nodes, between
 
 _HDF_ERROR = -101
@@ -54,7 +55,7 @@ def open_part(path: str, part: int) -> Iterator[xr.Dataset]:
     options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "cache": False}
     options["create_default_indexes"] = False
     if "://" in path or Path(path).is_dir():
-        opened = xr.open_dataset(path, engine="zarr", consolidated=False, **options)
+        whole = xr.open_dataset(path, engine="zarr", consolidated=False, **options)
     else:
         store = _netcdf_store(path)
         # NetCDF lets a scalar have a dimension's name, and xarray does not.
@@ -63,10 +64,10 @@ def open_part(path: str, part: int) -> Iterator[xr.Dataset]:
             for name, x in store.ds.variables.items()
             if name in store.ds.dimensions and not x.dimensions
         ]
-        opened = xr.open_dataset(store, drop_variables=clashes, **options)
+        whole = xr.open_dataset(store, drop_variables=clashes, **options)
         if getattr(store.ds, "groups", None):
-            opened = _with_groups(opened, store, options)
-    with opened as dataset:
+            whole = _with_groups(whole, store, options)
+    with whole as dataset:
         yield dataset
 
 
@@ -160,7 +161,7 @@ class FieldSource:
 
 @dataclass(frozen=True)
 class DatasetValues:
-    """The `ReadValues` of one piece. It opens its file anew at each call, in whichever process."""
+    """The `ReadValues` of one piece. It opens its file in whichever process calls it."""
 
     opener: Opener
     sources: dict[str, FieldSource]
@@ -172,7 +173,7 @@ class DatasetValues:
     weights: sparse.csr_array | None = None
 
     def __call__(self, fields: list[str], frames: np.ndarray) -> list[np.ndarray]:
-        with self.opener() as dataset:
+        with opened(self.opener) as dataset:
             read = cache(lambda name: self._read(dataset, self.sources[name], frames))
             arrays = [read(name) for name in fields]
             for index, name in enumerate(fields):

@@ -19,7 +19,7 @@ class Conditioning:
         self.gradients = settings.cell_inputs == "gradients"
         self.statistics = "statistics" in (settings.conditioning or ())
         self.lead_time = "lead_time" in (settings.conditioning or ())
-        self.rows_a_field = shape.space + 1
+        self.rows_a_field = shape.space + 1 if self.gradients else shape.vertices
 
     @property
     def timeless_rows(self) -> int:

@@ -54,9 +54,7 @@ class Memory(nn.Module):
         shape, s = conditioning.shape, conditioning.settings
         stages = s.memory_stages or 0
         self.conditioning = conditioning
-        self.outputs = {
-            k: x.outputs(shape.space) for k, x in MEMORY_TERMS.items() if k in s.term_names
-        }
+        self.outputs = {k: x.outputs(shape) for k, x in MEMORY_TERMS.items() if k in s.term_names}
         history = s.context * shape.features
         self.n_fields = CHANNELS if stages else history if s.context > 1 else 0
 

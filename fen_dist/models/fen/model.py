@@ -34,7 +34,7 @@ class FEN(PDEModel):
 
         terms = {name: STATE_TERMS[name] for name in s.term_names if name in STATE_TERMS}
         self.limiters = {name: term.limiter for name, term in terms.items() if term.limiter}
-        sizes = {name: term.outputs(shape.space) for name, term in terms.items()}
+        sizes = {name: term.outputs(shape) for name, term in terms.items()}
         self.outputs = {name: {name: size} for name, size in sizes.items()}
         """For each network, how many outputs a feature it gives to each of its terms."""
         if s.shared_network and sizes:

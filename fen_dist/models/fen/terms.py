@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from fen_dist.batch import Shape
 from fen_dist.models.cells import Cells, Site
 from fen_dist.models.settings import TERMS
 
@@ -92,8 +93,8 @@ def _dot(vectors: Tensor, at_vertices: Tensor) -> Tensor:
 class StateTerm:
     """Its network reads the evolving state, at every evaluation."""
 
-    outputs: Callable[[int], int]
-    """How many outputs it needs for each feature, given the dimension of space."""
+    outputs: Callable[[Shape], int]
+    """How many outputs it needs for each feature."""
     rate: Callable[[Tensor, Cells], Tensor]
     velocity: Callable[[Tensor, Cells], Tensor] | None = None
     limiter: Callable[[Tensor], Tensor] | None = None
@@ -104,23 +105,25 @@ class StateTerm:
 class MemoryTerm:
     """Its network reads the context frames, once. With no feedback it cannot be unstable."""
 
-    outputs: Callable[[int], int]
+    outputs: Callable[[Shape], int]
     rate: Callable[[Tensor, Site], Tensor]
     """Linear in the outputs."""
 
 
-free_form = StateTerm(lambda space: space + 1, free_form_rate)
+free_form = StateTerm(lambda shape: shape.vertices, free_form_rate)
 transport = StateTerm(
-    lambda space: space,
+    lambda shape: shape.space,
     lambda outputs, cells: transport_rate(transport_velocity(outputs, cells), cells),
     transport_velocity,
 )
-source = StateTerm(lambda space: 1, source_rate)
-advection = StateTerm(lambda space: space, advection_rate, advection_velocity, limited_advection)
-diffusion = StateTerm(lambda space: 1, diffusion_rate)
-relaxation = StateTerm(lambda space: 1, relaxation_rate)
-trend = MemoryTerm(lambda space: 1, source_rate)
-flux = MemoryTerm(lambda space: space, flux_rate)
+source = StateTerm(lambda _: 1, source_rate)
+advection = StateTerm(
+    lambda shape: shape.space, advection_rate, advection_velocity, limited_advection
+)
+diffusion = StateTerm(lambda _: 1, diffusion_rate)
+relaxation = StateTerm(lambda _: 1, relaxation_rate)
+trend = MemoryTerm(lambda _: 1, source_rate)
+flux = MemoryTerm(lambda shape: shape.space, flux_rate)
 
 STATE_TERMS = {x: term for x in TERMS if isinstance(term := globals()[x], StateTerm)}
 MEMORY_TERMS = {x: term for x in TERMS if isinstance(term := globals()[x], MemoryTerm)}

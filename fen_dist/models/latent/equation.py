@@ -4,10 +4,13 @@
     dz/dt   = limit(s - v . grad z) - (0, sigmoid(g) h) + own terms,   held within bounds
 
 The networks see z shaped (node, field), in units of order one. The solver sees the same fields
-shaped (field, node), with u standardised as for every model.
+shaped (field, node), with u standardised as for every model. A large mesh is forecast a block of
+nodes at a time, so that only the fields themselves are held for all nodes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +18,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
+from data_prep.records import sphere
 from fen_dist.batch import Inputs
 from fen_dist.fem.assembly import node_sum
-from fen_dist.fem.derivatives import Derivatives
+from fen_dist.fem.derivatives import ALL, Derivatives, derivatives_on
 from fen_dist.models.cells import Cells, Site
 from fen_dist.models.history import History
 from fen_dist.models.latent.scales import HIDDEN_BOUND
@@ -48,6 +52,17 @@ class Coefficients:
     velocity: Tensor
 
 
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """Each shaped (field, node)."""
+
+    level: Tensor
+    """What the fields are measured from."""
+    floor: Tensor
+    ceiling: Tensor
+    free: Tensor
+
+
 class Equation:
     """Works out all that is constant over the solve, the hidden fields' start included.
 
@@ -60,7 +75,7 @@ class Equation:
         s, scales, known = model.settings, model.scales, model.conditioning
         self.model, self.inputs = model, inputs
         self.dtype = inputs.state.dtype if precision == "fp32" else DTYPES[precision]
-        self.derivatives = Derivatives.on(inputs.meshes, s.resolution)
+        self.derivatives = derivatives_on(inputs.meshes, s.resolution)
         history = History(inputs)
         self.phases = [Phase(inputs, period) for period in s.periods]
         self.forcing = TimeInterpolant(inputs, inputs.forcing) if model.shape.forcing else None
@@ -70,23 +85,24 @@ class Equation:
             self.kept = [self._per_node(x) for x in inputs.to_device(kept, self.dtype)]
 
         level = history.trailing_mean() if s.drift else torch.zeros_like(inputs.state)
-        floor, ceiling = scales.bounds(inputs, level)
-        self.floor, self.ceiling = (
-            self._rows(floor, -HIDDEN_BOUND),
-            self._rows(ceiling, HIDDEN_BOUND),
-        )
-        self.level, self.unit = self._rows(level, 0), self._rows(scales.unit, 1)
-        self.free = self._rows((~inputs.fixed).to(level.dtype), 1)
+        self.limits = level, *scales.bounds(inputs, level), (~inputs.fixed).to(level.dtype)
+        self.unit = self._rows(scales.unit, 1)
         self.gain = self._rows((scales.change / scales.unit).clamp(max=0.5), HIDDEN_GAIN).T
         if "source" not in s.term_names:
             self.gain[:, : len(level)] = 0
 
         past = known.past(history, (inputs.state - level) / scales.unit, scales.change)
-        timeless = self.derivatives(known.timeless(inputs))
+        fields = known.timeless(inputs).contiguous()
+        timeless = self._by_block(lambda nodes: self.derivatives(fields, nodes))
         local = known.local(history, self.derivatives.grading)
-        self.start = torch.cat([inputs.state, self._encode(past, timeless, local).T])
-        self.shift = model.network.condition(torch.cat([local, timeless], dim=1))
-
+        hidden = self._encode(past.contiguous(), timeless, local)
+        self.start = self._rows_by_block(
+            lambda nodes: torch.cat([_at(inputs.state, nodes, 1), _at(hidden, nodes).T])
+        )
+        self.conditions = torch.cat([local, timeless], dim=1)
+        self.whole: tuple[Limits, Tensor] | None = None
+        if self.derivatives.node_blocks == (ALL,):
+            self.whole = self._limits(ALL), self._shift(ALL)
         if s.pooling:
             members = inputs.window == torch.arange(len(inputs.sizes), device=model.device)[:, None]
             self.means = torch.nn.functional.normalize(members * inputs.mesh.mass, p=1, dim=1)
@@ -97,7 +113,7 @@ class Equation:
     def rate(self) -> Rate:
         model, s = self.model, self.model.settings
         weights = [
-            self.shift,
+            *(self.whole[1:] if self.whole else ()),
             *model.network.weights,
             *model.extras.values(),
             *model.own_terms.parameters(),
@@ -116,62 +132,87 @@ class Equation:
     def term_rates(self, t: Tensor, u: Tensor) -> dict[str, Tensor]:
         """Split du/dt. The limit scales source and transport alike; so do the bounds."""
         state = self._with_hidden(u)
-        found, unbounded = self._coefficients(t, state), self._unbounded(t, state)
-        share = _ratio(_limited(found.source + found.transport), found.source + found.transport)
-        rates = {
-            name: (share * getattr(found, name)).T * self.unit for name in ("source", "transport")
-        }
+        coefficients, unbounded = self._coefficients(t, state), self._unbounded(t, state)
+
+        def learned(nodes: slice) -> Tensor:
+            found = coefficients(nodes)
+            whole = found.source + found.transport
+            share = _ratio(_limited(whole), whole) * self.unit.T
+            return torch.cat([(share * x)[:, : len(u)] for x in (found.source, found.transport)], 1)
+
+        rates = dict(zip(("source", "transport"), self._by_block(learned).T.chunk(2), strict=True))
         rates |= self._own_rates(t, state)
-        share = _ratio(self._bounded(t, state, unbounded), unbounded)
-        return {name: (share * rates[name])[: len(u)] for name in self.model.settings.term_names}
+        share = _ratio(self._bounded(t, state, unbounded)[: len(u)], unbounded[: len(u)])
+        return {name: share * rates[name][: len(u)] for name in self.model.settings.term_names}
 
     def velocity(self, t: Tensor, u: Tensor) -> Tensor:
         """Return (space, node), in scaled lengths a typical frame step."""
-        return (self._coefficients(t, self._with_hidden(u)).velocity * self.derivatives.length).T
+        coefficients = self._coefficients(t, self._with_hidden(u))
+        velocity = self._by_block(lambda n: coefficients(n).velocity) * self.derivatives.length
+        if self.inputs.mesh.on_sphere:
+            points = self.inputs.mesh.points.T.double().cpu().numpy()
+            directions = sphere.smooth_components(points) @ sphere.east_north(points)
+            velocity = (velocity[..., None] * self.inputs.to_device(directions)).sum(dim=1)
+        return velocity.T
 
     def _encode(self, past: Tensor, timeless: Tensor, local: Tensor) -> Tensor:
         """Return the hidden fields' start (node, hidden field)."""
         phases = [self._per_node(phase(past.new_zeros(())).T) for phase in self.phases]
         local = torch.cat([local, *(x.expand(len(past), -1) for x in phases)], dim=1)
-        known = [self.derivatives(past), timeless]
         hidden = past.new_zeros(len(past), self.model.n_hidden)
-        for stage, network in enumerate(self.model.encoder):
-            x = torch.cat([*known, self.derivatives(hidden)] if stage else known, dim=1)
-            shift = network.get_submodule("condition")(local)
-            hidden = hidden + network(x, shift, self.kept[stage], self.dtype)
+        shared = self.derivatives(past, ALL) if self.derivatives.node_blocks == (ALL,) else None
+
+        def refined(stage: int, before: Tensor, nodes: slice) -> Tensor:
+            network = self.model.encoder[stage]
+            x = [self.derivatives(past, nodes) if shared is None else shared, _at(timeless, nodes)]
+            x += [self.derivatives(before, nodes)] if stage else []
+            shift = network.get_submodule("condition")(_at(local, nodes))
+            added: Tensor = network(torch.cat(x, dim=1), shift, self.kept[stage], self.dtype)
+            return _at(before, nodes) + added
+
+        for stage in range(len(self.model.encoder)):
+            hidden = self._by_block(partial(refined, stage, hidden))
         return START_BOUND * torch.tanh(hidden / START_BOUND)
 
-    def _coefficients(self, t: Tensor, state: Tensor) -> Coefficients:
+    def _coefficients(self, t: Tensor, state: Tensor) -> Callable[[slice], Coefficients]:
+        """Prepare the fields at all nodes; return what gives the coefficients at some."""
         model, extras, features = self.model, self.model.extras, self.model.shape.features
-        z = ((state - self.level) / self.unit).T.contiguous()
+        z = self._by_block(
+            lambda nodes: ((_at(state, nodes, 1) - self._limits(nodes).level) / self.unit).T
+        ).contiguous()
         given = [self.forcing(t).T] if self.forcing else []
-        shift, added = self.shift, []
+        shifts, growth = [], None
         if self.cycle:
             given.append((self.cycle.slope(t) / model.scales.change).T)
-            added.append(pad(extras["cycle"] * given[-1], (0, model.n_hidden)))
         if self.phases:
             angles = torch.cat([phase(t) for phase in self.phases]).T
-            shift = shift + self._per_node(linear(angles, extras["phase"]))
+            shifts.append(self._per_node(linear(angles, extras["phase"])))
         if model.settings.pooling:
             moments = (pad(z[:, :features], (1, 0), value=1)[..., None] * z[:, None]).flatten(1)
             pooled = self._per_node(linear(self.means @ moments, extras["pooling"]))
-            moved, growth = pooled.split([shift.shape[1], z.shape[1]], dim=1)
-            shift = shift + moved
-            added.append(growth * z)
+            moved, growth = pooled.split([model.settings.width, z.shape[1]], dim=1)
+            shifts.append(moved)
+        fields = torch.cat([z, *given], dim=1) if given else z
 
-        x = self.derivatives(torch.cat([z, *given], dim=1) if given else z)
-        outputs = model.network(x, shift, self.kept[-1], self.dtype)
-        source, gates, velocity = outputs.split(model.outputs, dim=1)
-        velocity = velocity * (VELOCITY_GAIN if "transport" in model.settings.term_names else 0)
-        gradient = x.unflatten(1, (Derivatives.blocks(model.shape.space), -1))[
-            :, 1:-2, : len(state)
-        ]
-        return Coefficients(
-            source=self.gain * total([source, *added]),
-            transport=(-velocity[..., None] * gradient).sum(dim=1),
-            decay=pad(torch.sigmoid(gates - GATE_OFFSET), (features, 0)) * z,
-            velocity=velocity,
-        )
+        def at(nodes: slice) -> Coefficients:
+            x, own = self.derivatives(fields, nodes), _at(z, nodes)
+            shift = total([self._shift(nodes), *shifts])
+            outputs = model.network(x, shift, self.kept[-1], self.dtype)
+            source, gates, velocity = outputs.split(model.outputs, dim=1)
+            if self.cycle:
+                source = source + pad(extras["cycle"] * _at(given[-1], nodes), (0, model.n_hidden))
+            if growth is not None:
+                source = source + growth * own
+            velocity = velocity * (VELOCITY_GAIN if "transport" in model.settings.term_names else 0)
+            blocks = x.unflatten(1, (Derivatives.blocks(model.shape.directions), -1))
+            return Coefficients(
+                source=self.gain * source,
+                transport=(-velocity[..., None] * blocks[:, 1:-2, : len(state)]).sum(dim=1),
+                decay=pad(torch.sigmoid(gates - GATE_OFFSET), (features, 0)) * own,
+                velocity=velocity,
+            )
+
+        return at
 
     def _own_rates(self, t: Tensor, state: Tensor) -> dict[str, Tensor]:
         if not self.model.own_terms:
@@ -181,13 +222,51 @@ class Equation:
         return {path: self._rows(self.inputs.rate_unit * x, 0) for path, x in rates.items()}
 
     def _unbounded(self, t: Tensor, state: Tensor) -> Tensor:
-        found = self._coefficients(t, state)
-        learned = (_limited(found.source + found.transport) - found.decay).T * self.unit
-        return total([learned, *self._own_rates(t, state).values()])
+        coefficients = self._coefficients(t, state)
+
+        def learned(nodes: slice) -> Tensor:
+            found = coefficients(nodes)
+            return (_limited(found.source + found.transport) - found.decay).T * self.unit
+
+        return total([self._rows_by_block(learned), *self._own_rates(t, state).values()])
 
     def _bounded(self, t: Tensor, state: Tensor, rate: Tensor) -> Tensor:
         """A field nears its bound no faster than exponentially, and so never passes it."""
-        return self.free * rate.clamp(self.floor - state, self.ceiling - state)
+
+        def bounded(nodes: slice) -> Tensor:
+            limits, own = self._limits(nodes), _at(state, nodes, 1)
+            return limits.free * _at(rate, nodes, 1).clamp(limits.floor - own, limits.ceiling - own)
+
+        return self._rows_by_block(bounded)
+
+    def _limits(self, nodes: slice) -> Limits:
+        if self.whole:
+            return self.whole[0]
+        of_hidden = zip(self.limits, (0, -HIDDEN_BOUND, HIDDEN_BOUND, 1), strict=True)
+        return Limits(*(self._rows(_at(x, nodes, 1), value) for x, value in of_hidden))
+
+    def _shift(self, nodes: slice) -> Tensor:
+        """Return what the conditioning adds to the network's first layer."""
+        network = self.model.network
+        return self.whole[1] if self.whole else network.condition(_at(self.conditions, nodes))
+
+    def _by_block(self, find: Callable[[slice], Tensor]) -> Tensor:
+        """Join what `find` returns for each block of nodes, shaped (node, column)."""
+        first, *others = self.derivatives.node_blocks
+        found = find(first)
+        if not others:
+            return found
+        result = found.new_empty(self.inputs.mesh.n_nodes, found.shape[1])
+        result[first] = found
+        for nodes in others:
+            result[nodes] = find(nodes)
+        return result
+
+    def _rows_by_block(self, find: Callable[[slice], Tensor]) -> Tensor:
+        """The same for (field, node)."""
+        if self.derivatives.node_blocks == (ALL,):
+            return find(ALL)
+        return self._by_block(lambda nodes: find(nodes).T).T
 
     def _with_hidden(self, u: Tensor) -> Tensor:
         return torch.cat([u, self.start[len(u) :]])
@@ -199,6 +278,11 @@ class Equation:
     def _per_node(self, x: Tensor) -> Tensor:
         """(window, column) in; what broadcasts to (node, column) out."""
         return x if len(x) == 1 else x.index_select(0, self.inputs.window)
+
+
+def _at(x: Tensor, nodes: slice, dim: int = 0) -> Tensor:
+    """Slice the nodes. Taking all of them leaves nothing for the backward pass to do."""
+    return x if nodes is ALL else x[:, nodes] if dim else x[nodes]
 
 
 def _limited(rate: Tensor) -> Tensor:

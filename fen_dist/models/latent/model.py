@@ -27,7 +27,7 @@ class LatentFEN(PDEModel):
 
     def build(self) -> None:
         shape, s = self.shape, self.settings
-        features, blocks = shape.features, Derivatives.blocks(shape.space)
+        features, blocks = shape.features, Derivatives.blocks(shape.directions)
         self.conditioning = known = Conditioning(shape, s)
         self.scales = Scales(features, drift=bool(s.drift))
         # The sparse product is fastest for a multiple of eight fields.
@@ -46,7 +46,7 @@ class LatentFEN(PDEModel):
             )
             for stage in range(s.memory_stages or 0)
         )
-        self.outputs = [fields, hidden, shape.space]
+        self.outputs = [fields, hidden, shape.directions]
         """The sources, the hidden fields' gates and the velocity."""
         reads = fields + shape.forcing + (features if s.cycle_steps else 0)
         conditions = known.n_local + blocks * known.n_timeless

@@ -20,7 +20,6 @@ from data_prep.convert.raw import open_raw
 from data_prep.io.errors import UserError
 from data_prep.io.formats import from_tree, to_tree
 from data_prep.records import Schema
-from data_prep.store import reading
 from data_prep.store.reading import open_level, read_source_nodes
 from data_prep.store.summary import describe
 from tests.data_prep.samples import assert_same, build, contents, coordinates, only, saved, sea
@@ -129,7 +128,7 @@ def test_an_existing_store_opens_without_the_conversions_libraries(raw, store):
 
 def test_values_stream_through_a_bounded_cache(raw, store, monkeypatch):
     expected = only(build(raw, store, nodes=60)).values[:]
-    monkeypatch.setattr(reading, "CACHE_BYTES", expected.nbytes // 2)
+    monkeypatch.setattr("data_prep.store.frames.CACHE_BYTES", expected.nbytes // 2)
     values = pickle.loads(pickle.dumps(only(open_level(str(store), "60")).values))
     for start in (0, 13, 2, 16, 7):
         np.testing.assert_array_equal(values[start : start + 4], expected[start : start + 4])

@@ -257,14 +257,12 @@ def test_a_variable_can_be_standardised_by_calendar_day(convert):
     assert set(figures.daily_mean[:, 0]) == {figures.mean[0]}
 
 
-def test_a_globe_is_refused_until_it_is_cropped(convert):
+def test_a_region_of_a_globe_is_meshed_in_a_plane(convert):
     globe = sea(4, lon=np.arange(0, 360, 10.0), lat=np.arange(-80, 81, 10.0))
-    with pytest.raises(UserError, match=r"too far for one plane.*data\.region"):
-        convert(globe)
     level = convert(globe, region=[-20, 20, 30, 60])
     lon, lat = coordinates(level).round(6).T
     assert (set(lon % 360), set(lat)) == ({340, 350, 0, 10, 20}, {30, 40, 50, 60})
-    assert len(only(level).mesh.cells) == 2 * 4 * 3
+    assert len(only(level).mesh.cells) == 2 * 4 * 3 and not level.schema.on_sphere
 
 
 def test_a_curvilinear_grid_is_cropped_to_the_region(convert):

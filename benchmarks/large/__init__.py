@@ -1,0 +1,1 @@
+"""Large jobs: the globe, a million nodes, many trajectories and long tables."""
