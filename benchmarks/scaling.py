@@ -75,9 +75,8 @@ def window_costs(run: str, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
     with tempfile.TemporaryDirectory() as folder:
         training = set_up_training(continuation(run, folder), Ranks())
     windows, costs = training.train.spaced(count), []
-    for number, start in [windows.starts[0], *windows.starts]:
-        trajectory = windows.level.trajectories[number]
-        example = training.loader.window(trajectory, start, windows.horizon)
+    for index in [0, *range(len(windows))]:
+        (example,) = training.loader.read(windows[[index]])
         before = time.process_time()
         outcome = training.stepper.gradient([example], entries=1)
         costs.append((time.process_time() - before, outcome.counts.evaluations))

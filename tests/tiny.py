@@ -26,6 +26,16 @@ def write_wave(path, frames=32, speed=0.3):
     return path
 
 
+def lake(side, frames=12):
+    """An uneven grid with a wall of land, two variables and forcing."""
+    t, axis = np.arange(frames)[:, None, None], np.linspace(1, 3, side) ** 2
+    u = np.sin(axis - 0.2 * t) * np.cos(axis[:, None])
+    u[:, : side * 3 // 4, side // 2] = np.nan
+    fields = {"u": u, "w": u**2, "rain": u + t / 10}
+    coordinates = {"time": np.arange(frames), "y": axis, "x": axis}
+    return xr.Dataset({k: (("time", "y", "x"), x) for k, x in fields.items()}, coordinates)
+
+
 def prepared(folder):
     """Build the store, and return the arguments that train on it."""
     from fen_dist.prepare import main

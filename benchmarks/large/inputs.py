@@ -40,6 +40,25 @@ def flow(folder: Path, side: int, frames: int = 100) -> Path:
     return partial.rename(path)
 
 
+def long_wave(folder: Path, side: int, frames: int) -> Path:
+    """A travelling wave, with noise that keeps it from being compressed much."""
+    path = folder / f"wave-{side}-{frames}.nc"
+    if path.exists():
+        return path
+    axis, partial, rng = (
+        np.arange(side, dtype=np.float32),
+        path.with_suffix(".partial"),
+        np.random.default_rng(0),
+    )
+    xr.Dataset(coords={"time": np.arange(frames), "y": axis, "x": axis}).to_netcdf(partial)
+    with netCDF4.Dataset(partial, "a") as file:
+        field = file.createVariable("height", "f4", ("time", "y", "x"))
+        for frame in range(frames):
+            wave = np.sin(0.2 * axis - 0.1 * frame) * np.cos(0.15 * axis)[:, None]
+            field[frame] = wave + 0.05 * rng.random(wave.shape, np.float32)
+    return partial.rename(path)
+
+
 def tiny_runs(folder: Path, count: int) -> Path:
     """Waves of 12 frames on 6 x 6 nodes, along the dimension `trajectory` of one file."""
     path, axis = folder / f"runs-{count}.nc", np.linspace(0, 1, 6)

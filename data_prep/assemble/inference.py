@@ -54,9 +54,13 @@ def infer_schema(pieces: list[Piece], data: DataSettings) -> tuple[Schema, list[
     projected, pairs = None, tuple[tuple[str, str], ...]()
     if domain.geographic:
         pairs = east_north_pairs({x: fields[x] for x in variables + inputs}, units, data.vectors)
-        # A vector's components must be forecast together, or be inputs of one kind.
         roles = [set(variables), set(forcing), set(static)]
-        pairs = tuple(pair for pair in pairs if any(set(pair) <= own for own in roles))
+        whole = tuple(pair for pair in pairs if any(set(pair) <= own for own in roles))
+        require(
+            whole == pairs or data.vectors is None,
+            f"In data.vectors={data.vectors}, a pair must both be variables or like inputs.",
+        )
+        pairs = whole
         projected = _projection(groups, data, pairs)
     on_sphere = projection.is_sphere(projected)
     daily = expand(fields, data.daily, "data.daily")

@@ -21,6 +21,8 @@ from data_prep.settings import DataSettings
 
 log = logging.getLogger(__name__)
 
+_VALUES_AT_ONCE = 2_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class SourceTrajectory:
@@ -205,5 +207,8 @@ def _static(
             holders = list({x.domain.key: x for x in holders[::-1]}.values())
         for piece in holders:
             frames = np.arange(piece.frames if stations and piece.repeats_static else 1)
-            parts.append(slice_of(piece, {field: index}, frames, 0 * frames))
+            for some in np.array_split(
+                frames, len(frames) * piece.domain.size // _VALUES_AT_ONCE + 1
+            ):
+                parts += [slice_of(piece, {field: index}, some, 0 * some)] if len(some) else []
     return replace(empty, parts=parts, times=empty.times[:1], dtype="float64")

@@ -13,7 +13,7 @@ from data_prep.convert.tasks import TaskRunner
 from data_prep.io.errors import UserError, listing, reading, require
 from data_prep.io.file_kinds import READERS, first_bytes, is_dataset, reader_of
 from data_prep.io.own_files import NO_OBSERVATIONS, is_forecast
-from data_prep.readers.piece import Piece
+from data_prep.readers.piece import Piece, Workers
 from data_prep.records import Domain
 from data_prep.settings import DataSettings
 from data_prep.sources.fetching import cache_folder, fetch
@@ -57,7 +57,10 @@ def scan(
     batches = [dict(named[start : start + size]) for start in range(0, len(named), size)]
     pieces: list[Piece] = []
     shared: dict[str, Domain] = {}
-    for batch in runner.map(partial(_scan, kind, data), batches, "Reading headers", here=together):
+    further = [Workers(scratch, runner.map)] if READERS[kind].shares_work else []
+    for batch in runner.map(
+        partial(_scan, kind, data, further), batches, "Reading headers", here=together
+    ):
         # Thousands of files have one grid; keep one copy of it.
         pieces += [replace(p, domain=shared.setdefault(p.domain.key, p.domain)) for p in batch]
     origins = {name: file for file, paths in staged for name in paths.values()}
@@ -66,7 +69,9 @@ def scan(
     )
 
 
-def _scan(kind: str, data: DataSettings, shown: dict[str, str]) -> list[Piece]:
+def _scan(
+    kind: str, data: DataSettings, further: list[Workers], shown: dict[str, str]
+) -> list[Piece]:
     reader = READERS[kind]
     pieces: list[Piece] = []
     for paths in [list(shown)] if reader.together else [[path] for path in shown]:
@@ -74,7 +79,9 @@ def _scan(kind: str, data: DataSettings, shown: dict[str, str]) -> list[Piece]:
             with reading(paths[0]):
                 for path in paths:
                     require(not is_forecast(path), f"{path} {NO_OBSERVATIONS}")
-                pieces += import_module(f"data_prep.readers.{reader.module}").scan(paths, data)
+                pieces += import_module(f"data_prep.readers.{reader.module}").scan(
+                    paths, data, *further
+                )
         except UserError as error:  # name an archive's member, not its unpacked copy
             for path in paths:
                 error.args = (error.args[0].replace(path, shown[path]),)

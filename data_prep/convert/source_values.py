@@ -124,7 +124,11 @@ def _tasks(store: str, job: WriteJob, schema: str, suspects: set[str]) -> list[_
         first, offset = divmod(segment.first, job.chunk)
         for number, block in enumerate(frames.cut(job.chunk, offset), start=first):
             chunks[number][member] = block
-    array, features, tasks = job.array(store), len(job.trajectories[0].schema.variables), []
+    array, features, tasks = (
+        job.array(store),
+        len(job.trajectories[0].schema.variables),
+        list[_Task](),
+    )
     for number, blocks in enumerate(chunks):
         start, times = number * job.chunk, np.concatenate([x.times for x in blocks.values()])
         kept = int(np.clip(job.kept - start, 0, len(times)))

@@ -12,6 +12,8 @@ class Reader(NamedTuple):
     """Ends of file names. In a folder, the first pattern that matches anything decides."""
     together: bool = False
     """Whether its `scan` must see all files at once."""
+    shares_work: bool = False
+    """Whether its `scan` also takes `Workers`."""
 
 
 EXODUS = r"\.(e|exo|ex2|exodus)(-s\d+)?(\.\d+\.\d+)?"
@@ -35,6 +37,7 @@ READERS = {
         "tables.layouts",
         (r"\.((csv|tsv|txt|dat)(\.gz|\.bz2|\.xz)?|parquet|pq)", WORKBOOK),
         together=True,
+        shares_work=True,
     ),
 }
 

@@ -1,10 +1,11 @@
 """What every reader returns: a description of a file's contents, and a way to load them later."""
 
 import uuid
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,6 +97,16 @@ def opened(opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
             last.clear()
             last[opener] = stack.enter_context(opener())
         yield last[opener]
+
+
+@dataclass(frozen=True)
+class Workers:
+    """What a reader needs to share out work of its own."""
+
+    scratch: Path
+    """A folder that they see, and that lasts until the pieces have been read."""
+    map: Callable[[Callable[[Any], Any], Sequence[Any], str], Iterator[Any]]
+    """Runs a task on each item, under a name for the progress."""
 
 
 def components(name: str, count: int, field: Field) -> dict[str, Field]:

@@ -104,7 +104,7 @@ class Array:
         values, positions = np.empty(self.shape, self.dtype), self.positions()
         found = keys.in_parallel(self.store, self.read_chunk, positions)
         for position, chunk in zip(positions, found, strict=True):
-            part = values[*self._slices(position), ...]
+            part = values[self._index(position)]
             part[...] = chunk[tuple(map(slice, part.shape))]
         return values
 
@@ -112,7 +112,7 @@ class Array:
         """Write whole chunks, from the one that begins at `first` along the first dimension."""
 
         def write_chunk(position: Position) -> None:
-            chunk = part = values[*self._slices(position), ...].astype(self.dtype, copy=False)
+            chunk = part = values[self._index(position)].astype(self.dtype, copy=False)
             if part.shape != self.chunk_shape:
                 fill = {"f": np.nan, "O": ""}.get(self.dtype.kind, 0)
                 chunk = np.full(self.chunk_shape, fill, self.dtype)
@@ -129,9 +129,9 @@ class Array:
     def _key(self, position: Position) -> str:
         return "/".join([self.path, "c", *map(str, position)])
 
-    def _slices(self, position: Position) -> list[slice]:
+    def _index(self, position: Position) -> Any:
         places = zip(position, self.chunk_shape, strict=True)
-        return [slice(number * size, (number + 1) * size) for number, size in places]
+        return *(slice(number * size, (number + 1) * size) for number, size in places), ...
 
 
 def read(store: str, path: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from fen_dist.windows.sample import training_sample
 HARMONICS = 3
 PRIOR_FRAMES = 5.0
 """A node's seasonal curve is drawn towards that of all nodes, as if by so many frames."""
+_NODES_AT_ONCE = 20_000
 
 
 def calendar_cycles(level: Level, fewest: int = 1) -> dict[str, float]:
@@ -65,11 +66,16 @@ class SeasonalFit:
         """Return (node, column, term)."""
         times, frames = training_sample(self.trained[mesh])
         terms, values = self._terms(times), self.quantity(mesh, np.stack(frames))
-        gram = np.tensordot(~np.isnan(values), terms[:, :, None] * terms[:, None], (0, 0))
-        moments = np.tensordot(np.nan_to_num(values), terms, (0, 0))[..., None]
-        prior = PRIOR_FRAMES * np.eye(terms.shape[1])
-        pooled = np.linalg.solve(gram.sum(axis=0) + 1e-3 * prior, moments.sum(axis=0))
-        return np.asarray(np.linalg.solve(gram + prior, moments + prior @ pooled)[..., 0])
+        products, prior = terms[:, :, None] * terms[:, None], PRIOR_FRAMES * np.eye(terms.shape[1])
+        known, moments = ~np.isnan(values), np.tensordot(np.nan_to_num(values), terms, (0, 0))
+        gram = np.tensordot(known.sum(axis=1), products, (0, 0))
+        pooled = np.linalg.solve(gram + 1e-3 * prior, moments.sum(axis=0)[..., None])
+        for first in range(0, len(moments), _NODES_AT_ONCE):
+            nodes = slice(first, first + _NODES_AT_ONCE)
+            gram = np.tensordot(known[:, nodes], products, (0, 0))
+            drawn = moments[nodes, ..., None] + prior @ pooled
+            moments[nodes] = np.linalg.solve(gram + prior, drawn)[..., 0]
+        return moments
 
 
 class Climatology:

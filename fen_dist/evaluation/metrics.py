@@ -42,12 +42,7 @@ class Verification:
         above: Mapping[str, Sequence[float]],
     ) -> None:
         self.loader, self.uncertainty = loader, uncertainty
-        self.short_loader = Loader(
-            loader.scaling,
-            least_squares.CONTEXT,
-            prescribed=loader.prescribed,
-            device=loader.device,
-        )
+        self.short_loader = loader.with_context(least_squares.CONTEXT)
         self.forecasters: dict[str, ForecastFunction] = {
             "model": model,
             "persistence": Persistence(loader.scaling),

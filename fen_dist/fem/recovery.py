@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from data_prep.records import shortest, sphere
@@ -29,7 +30,7 @@ TREND_VARIANCES = (100.0, 1.0, 0.1)
 """The prior of the constant, the linear and the quadratic part."""
 EVEN_SPACINGS = (0.6, 1.6)
 """Scattered points differ this much from their mean spacing. Beyond it, a mesh is graded."""
-_NODES_AT_ONCE = 1024
+_NODES_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +116,14 @@ def _weights(x: np.ndarray, real: np.ndarray) -> np.ndarray:
     dim, variance = x.shape[-1], KERNEL_VARIANCE
     constant, linear, quadratic = TREND_VARIANCES
     squares, products = np.square(x).sum(axis=-1, keepdims=True), x @ x.mT
-    covariance = np.exp((2 * products - squares - squares.mT) / (2 * variance))
-    covariance += constant + linear * products + quadratic / 4 * products**2
-    covariance += np.eye(x.shape[1]) * np.where(real, NUGGET, 1e12)[:, None]
-
+    # In place, since these passes over (node, member, member) take most of the time.
+    exponents = products - squares / 2
+    exponents -= squares.mT / 2
+    covariance = torch.from_numpy(exponents).div_(variance).exp_().numpy()
+    covariance += constant
+    products *= linear + quadratic / 4 * products
+    covariance += products
+    np.einsum("nii->ni", covariance)[:] += np.where(real, NUGGET, 1e12)
     # Each functional, applied to the covariance between the node and a member.
     kernel = np.exp(-squares / (2 * variance))
     gradient = x * (kernel / variance + linear)

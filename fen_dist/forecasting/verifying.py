@@ -18,6 +18,7 @@ from fen_dist.forecasting.settings import check_above
 from fen_dist.forecasting.source import Source
 from fen_dist.forecasting.source_scores import SourceScores
 from fen_dist.ranks import Ranks
+from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
 
 
@@ -33,7 +34,8 @@ class Verified:
 class Verifier:
     """Scores windows of the level of `train`, to which the references are fitted.
 
-    `source_of` returns the source of a trajectory by its number; by default, from the store.
+    `source_of` returns the source of a trajectory by its number; by default, from the store. A
+    `loader` of the model's may have the meshes ready.
     """
 
     def __init__(
@@ -42,11 +44,12 @@ class Verifier:
         train: Windows,
         above: Mapping[str, Sequence[float]] | None = None,
         source_of: Callable[[int], Source] | None = None,
+        loader: Loader | None = None,
     ) -> None:
         check_above(above or {}, saved.schema.variables)
         self.saved, self.source_of = saved, source_of or _in_store(train.level)
         self.verification = Verification(
-            saved.model.eval(), saved.uncertainty, saved.loader(), train, above or {}
+            saved.model.eval(), saved.uncertainty, loader or saved.loader(), train, above or {}
         )
 
     def __call__(self, windows: Windows, split: str, ranks: Ranks | None = None) -> Verified:

@@ -9,6 +9,7 @@ from torch import Tensor
 from fen_dist.batch import Inputs
 
 TRAILING_STEPS = 30
+FEWEST_MEAN_CYCLES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,24 @@ class History:
         known = self.inputs.to_device(self.span >= steps - 1e-3)[self.inputs.window]
         return Cycle((course - course[0]) * known, steps)
 
+    def mean_cycle(self, steps: int) -> "Cycle":
+        """Return the mean course over the last cycles of `steps` steps, as far as they agree."""
+        inputs, most = self.inputs, (len(self.inputs.frames) - 1) // steps
+        course = self.before(np.arange(most * steps, -1, -1))
+        changes = course.diff(dim=0).unflatten(0, (most, steps))
+        changes = changes - changes.mean(dim=1, keepdim=True)  # A trend is no part of it.
+        known = np.arange(most, 0, -1)[:, None] * steps <= self.span + 1e-3
+        known = known & (known.sum(axis=0) >= FEWEST_MEAN_CYCLES)
+        counts = known.sum(axis=0).clip(2)
+        shares, freedom = (
+            inputs.to_device(x)[..., inputs.window] for x in (known / counts, counts - 1)
+        )
+        mean = (shares[:, None, None] * changes).sum(dim=0)
+        noise = (shares[:, None] * (changes - mean).square().sum(dim=1)).sum(dim=0) / freedom
+        # Wiener's filter: keep the share of the mean's power that is not noise.
+        kept = (1 - noise / mean.square().sum(dim=0).clamp(min=1e-12)).clamp(min=0) * ~inputs.fixed
+        return Cycle(torch.cat([0 * mean[:1], (kept * mean).cumsum(dim=0)]), steps)
+
     def _mix(self, frames: Tensor, weights: np.ndarray) -> Tensor:
         """Combine each window's frames with its own `weights` (window, row, context)."""
         if len(set(self.inputs.sizes)) == 1:
@@ -74,6 +93,11 @@ class Cycle:
         knot = place.long().clamp(max=intervals - 1)
         ends = self.course.gather(0, knot), self.course.gather(0, knot + 1)
         return torch.lerp(*ends, place - knot)[0] + t // self.steps * self.course[-1]
+
+    def about_mean(self, inputs: Inputs, times: np.ndarray) -> Tensor:
+        """Return (time, feature, node): its departure from its mean at `times` (window, time)."""
+        at_nodes = (own[inputs.window] for own in inputs.to_device(times.T))
+        return torch.stack([self.change(t) for t in at_nodes]) - self.course[1:].mean(dim=0)
 
     def slope(self, t: Tensor) -> Tensor:
         """Return its mean rate over the step around `t`, which is continuous in `t`."""

@@ -38,6 +38,7 @@ _LATENT = {
     "drift": None,
     "cycles": None,
     "cycle_steps": None,
+    "mean_cycle": None,
 }
 
 # Each model's class, and its value for every setting that is left unset.
@@ -99,7 +100,7 @@ class ModelSettings:
     off for data that is scored on other meshes than it is trained on."""
     memory_stages: int | None = setting(None, automatic=True)
     """Networks that digest the context frames once a window; each looks one cell further, and
-    in `latent_fen` one patch."""
+    in `latent_fen` one stencil. Its default is 2, and 6 on the sphere."""
     hidden_fields: int | None = setting(None, gt=0, le=256, added=True)
     """`latent_fen`: the fields that evolve beside the variables. Default: 8 for every 48 of
     `model.width`, and as many more as make all fields a multiple of 8."""
@@ -120,6 +121,9 @@ class ModelSettings:
     cycle_steps: float | None = setting(None, ge=0, le=255, automatic=True, added=True)
     """`latent_fen`: it reads the change of this many steps ago; 0 for none. Default: the shortest
     cycle, if that change beats persistence."""
+    mean_cycle: int | None = setting(None, ge=0, le=85, automatic=True, added=True)
+    """`latent_fen`: the steps of a cycle that is too fast for the ODE, such as the day in 6-hourly
+    frames. Its recent mean is taken out and added back; 0 for none. Default: by rule."""
     shared_network: bool | None = setting(None, automatic=True)
     """One network for all terms, in place of one each."""
     boundary: Literal["open", "closed"] = "open"
@@ -174,6 +178,10 @@ class ModelSettings:
             not self.cycle_steps or 2 <= self.cycle_steps <= (self.context or 256) - 1,
             f"model.cycle_steps={self.cycle_steps} must be 0, or from 2 to model.context - 1.",
         )
+        require(
+            not self.mean_cycle or 2 <= self.mean_cycle <= ((self.context or 256) - 1) // 3,
+            f"model.mean_cycle={self.mean_cycle} must be 0, or from 2 to under model.context / 3.",
+        )
         if self.terms is not None:
             self._check_terms(self.terms)
 
@@ -212,6 +220,8 @@ class ModelSettings:
         unset = {k: v for k, v in MODELS[self.name][1].items() if getattr(self, k) is None}
         if self.cycle_steps and self.context is None:
             unset["context"] = max(unset["context"], math.ceil(self.cycle_steps) + 1)
+        if self.mean_cycle and self.context is None:
+            unset["context"] = max(unset["context"], 3 * self.mean_cycle + 1)
         return ResolvedModelSettings(**vars(self) | unset)
 
 

@@ -95,7 +95,7 @@ class EqualArea(Chart):
 
     def _degrees(self, places: np.ndarray) -> np.ndarray:
         """NaN beyond the map's edge."""
-        degrees = np.column_stack(self.projection(*places.T, inverse=True))
+        degrees = np.column_stack(self.projection(places[:, 0], places[:, 1], inverse=True))
         degrees = np.where(np.isfinite(degrees), degrees, np.nan)
         returns = np.isclose(self.place(degrees), places, atol=1e-6).all(axis=1)
         return np.where(returns[:, None], degrees, np.nan)

@@ -39,7 +39,13 @@ class ExampleForecast:
     @classmethod
     @torch.no_grad()
     def of(
-        cls, model: Model, loader: Loader, windows: Windows, uncertainty: Uncertainty | None = None
+        cls,
+        model: Model,
+        loader: Loader,
+        windows: Windows,
+        uncertainty: Uncertainty | None = None,
+        *,
+        dynamics: bool = True,
     ) -> Self:
         """Forecast the middle one of `windows`, which is chosen without regard to its error."""
         index, schema = len(windows) // 2, windows.level.schema
@@ -70,5 +76,7 @@ class ExampleForecast:
             band=band,
             past_times=trajectory.times[before],
             past=trajectory.values[before],
-            dynamics=Dynamics.of(model, inputs, loader.scaling, schema, trajectory.mesh),
+            dynamics=Dynamics.of(model, inputs, loader.scaling, schema, trajectory.mesh)
+            if dynamics
+            else None,
         )

@@ -26,7 +26,8 @@ MOST_FRAMES = 13
 
 def forecast_picture(model: Model, loader: Loader, windows: Windows) -> bytes:
     """A PNG of the truth, the forecast and the error at the last step of the middle window."""
-    return Maps(ExampleForecast.of(model, loader, windows)).forecast([windows.horizon], "png")[0]
+    example = ExampleForecast.of(model, loader, windows, dynamics=False)
+    return Maps(example).forecast([windows.horizon], "png")[0]
 
 
 class Maps:

@@ -67,6 +67,8 @@ class Map:
         self.outlines, self.graticule = [], self.chart.graticule()
         if schema.projection:
             self.outlines = outlines(self.chart.place, schema.unproject(mesh.points), self.extent)
+        if mesh.on_sphere:
+            del self.outlines[1:]  # Borders would hide the field.
         true_shape = self.chart.aspect * (high - low)[1] / (high - low)[0]
         self.shape = float(np.clip(true_shape, 0.2, 1.6))
         self.height = 1.0 + 2.75 * self.shape
@@ -85,7 +87,7 @@ class Map:
             ylim=self.extent[2:],
         )
         for line, colour in zip(self.outlines, ("#1c2330", "#6b7486"), strict=False):
-            axes.plot(*line.T, color=colour, linewidth=0.6)
+            axes.plot(*line.T, color=colour, linewidth=0.6 if self.graticule is None else 0.3)
         if self.graticule is not None:
             axes.plot(*self.graticule.T, color="#6b7486", linewidth=0.4, alpha=0.6)
             axes.set(xticks=[], yticks=[])

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fen_dist.batch import TrainingSummary
+from fen_dist.batch import Forecast, Inputs, TrainingSummary
 from fen_dist.evaluation.calendar_references import LastCycle, calendar_cycles
 from fen_dist.evaluation.references import Persistence, fitting_batches, fitting_sample
 from fen_dist.evaluation.scoring import score
-from fen_dist.models.history import TRAILING_STEPS, History
+from fen_dist.models.history import FEWEST_MEAN_CYCLES, TRAILING_STEPS, History
 from fen_dist.models.settings import ModelSettings
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
@@ -26,19 +26,34 @@ DRIFT = 0.8
 SLOW = 0.15
 """So it does if a field stays within this share of its spread from its trailing mean. The spread
 is then a fixed pattern's, in which the changes would be lost."""
-LONGEST_CYCLE = 255
+LONGEST_CYCLE, LONGEST_FAST_CYCLE = 255, 8
+FAST_CYCLE_GAIN = 0.99
+"""A fast cycle counts if it brings persistence's error below this share."""
+GLOBAL_STAGES = 6
+"""On the globe, weather comes from further away than two stencils reach."""
 _COMPARED_WINDOWS = 64
 
 
 def with_data_rules(model: ModelSettings, train: Windows, scaling: Scaling) -> ModelSettings:
-    """Fill in, and say, what is unset of `cycles`, `cycle_steps` and `drift`."""
+    """Fill in, and say, what is unset of the cycles and `drift`."""
+    if model.memory_stages is None and scaling.on_sphere:
+        model = replace(model, memory_stages=GLOBAL_STAGES)
     if model.cycles is None:
         found = calendar_cycles(train.level, FEWEST_CYCLES)
         model = replace(model, cycles=list(found.values()))
         if found:
             log.info("The model sees the time of %s (model.cycles).", " and of ".join(found))
+    if model.mean_cycle is None:
+        model = replace(model, mean_cycle=_fast_cycle(model, train, scaling))
+        if model.mean_cycle:
+            log.info(
+                "A cycle of %d steps is too fast for the ODE, so its mean is added apart "
+                "(model.mean_cycle).",
+                model.mean_cycle,
+            )
     if model.cycle_steps is None:
-        model = replace(model, cycle_steps=_helpful_cycle(model, train, scaling))
+        steps = 0.0 if model.mean_cycle else _helpful_cycle(model, train, scaling)
+        model = replace(model, cycle_steps=steps)
         if model.cycle_steps:
             log.info(
                 "The change %g steps ago beats persistence, so the model reads it "
@@ -79,6 +94,24 @@ def summarise(train: Windows, scaling: Scaling) -> TrainingSummary:
         high = high.maximum(targets.values.amax(dim=(0, 2)))
     change, from_training, from_trailing = (squares / counts.clamp(min=1)).sqrt().float()
     return TrainingSummary(change, from_training, from_trailing, low, high)
+
+
+def _fast_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> int:
+    exact = min(model.cycles or [0]) / scaling.time_step
+    steps, context = round(exact), model.resolved().context
+    most = min(LONGEST_FAST_CYCLE, (context - 1) // FEWEST_MEAN_CYCLES)
+    if model.cycle_steps or not 2 <= steps <= most or abs(exact - steps) > 1e-3:
+        return 0
+
+    def with_cycle(inputs: Inputs) -> Forecast:
+        cycle = History(inputs).mean_cycle(steps)
+        course = cycle.about_mean(inputs, np.pad(inputs.lead_times, ((0, 0), (1, 0))))
+        return Forecast(plain(inputs).values + course[1:] - course[0])
+
+    plain, some = Persistence(scaling), fitting_sample(train, _COMPARED_WINDOWS)
+    scores = score({"plain": plain, "cycle": with_cycle}, some, Loader(scaling, context), Ranks())
+    without, cycle = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
+    return steps if cycle < FAST_CYCLE_GAIN * without else 0
 
 
 def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> float:

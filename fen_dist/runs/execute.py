@@ -21,6 +21,7 @@ from fen_dist.training.calibration import calibrate
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
 from fen_dist.training.loop import Training
+from fen_dist.training.recipes import default_patch_nodes
 from fen_dist.training.state import Progress
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
@@ -64,6 +65,7 @@ def set_up_training(
         ranks=ranks,
         callbacks=[HistoryWriter(folder), *callbacks] if ranks.leads else callbacks,
         stop=stop or threading.Event(),
+        val_patch_nodes=default_patch_nodes(settings.model, val) if val else None,
     )
 
 
@@ -87,17 +89,23 @@ def execute(
     training = set_up_training(plan, ranks, callbacks, stop)
     with tracked(plan, training) as tracker:
         progress = training.run()
+        if training.patches:
+            training.loader.forget_meshes()
         saved = trained_model(plan, training)
         saved = replace(
             saved,
-            uncertainty=calibrate(
-                saved.model, training.loader, training.val, ranks, training.patches
-            ),
+            uncertainty=calibrate(saved.model, training.loader, training.val, ranks),
         )
         if ranks.leads:
             saved.save(plan.folder / FILE_NAME)
         metrics = score_run(
-            plan.folder, saved, training.val, ranks, progress, plan.settings.forecast.above
+            plan.folder,
+            saved,
+            training.val,
+            ranks,
+            progress,
+            plan.settings.forecast.above,
+            training.loader,
         )
         if ranks.leads:
             plan.folder.write_json("metrics.json", metrics)
@@ -115,13 +123,14 @@ def score_run(
     ranks: Ranks,
     progress: Progress,
     above: dict[str, list[float]],
+    loader: Loader,
 ) -> dict[str, Any]:
     """Return the content of `metrics.json`, on the mesh and the horizon of `windows`.
 
     The first rank writes the test split's scores by node.
     """
     splits = {split: Windows.of_split(windows.level, split, windows.horizon) for split in SPLITS}
-    verifier = Verifier(saved, splits["train"], above)
+    verifier = Verifier(saved, splits["train"], above, loader=loader)
     most = max(FEWEST_SCORED, int(SCORED_CELLS // windows.cells.mean()))
     most = most if windows.cells.mean() > LARGE_MESH else max(map(len, splits.values()))
     val, test = (verifier(splits[x].spaced(most), x, ranks) for x in ("val", "test"))

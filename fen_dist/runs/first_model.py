@@ -21,7 +21,7 @@ from fen_dist.windows.splits import Windows
 
 PARENT = "parent.safetensors"
 """A run's own copy of `train.init_from`, which may be trained on, moved or deleted afterwards."""
-_FROM_DATA = ("cycles", "cycle_steps", "drift")
+_FROM_DATA = ("cycles", "cycle_steps", "mean_cycle", "drift", "memory_stages")
 
 
 def load_parent(settings: Settings) -> SavedModel | None:

@@ -81,12 +81,15 @@ def _publish_winner(sweep: Sweep, winner: Trial) -> dict[str, Any]:
     saved = SavedModel.load(source / FILE_NAME, sweep.trial_settings(winner).model.term_names)
     saved.model.to(Hardware.here("cpu" if sweep.settings.train.device == "cpu" else "auto").device)
     windows, ranks = sweep.objective.windows(), Ranks(device=saved.model.device)
-    saved = replace(saved, uncertainty=calibrate(saved.model, saved.loader(), windows, ranks))
+    loader = saved.loader()
+    saved = replace(saved, uncertainty=calibrate(saved.model, loader, windows, ranks))
     saved.save(folder / FILE_NAME)
     progress = Progress(
         len(winner.history), seconds=winner.seconds, best_epoch=winner.best["epoch"]
     )
-    scores = score_run(folder, saved, windows, ranks, progress, sweep.settings.forecast.above)
+    scores = score_run(
+        folder, saved, windows, ranks, progress, sweep.settings.forecast.above, loader
+    )
     metrics = {"trial": winner.number, **scores}
     folder.write_json("metrics.json", metrics)
     return metrics

@@ -17,6 +17,7 @@ from fen_dist.evaluation.intervals import ratio_margin
 from fen_dist.evaluation.scoring import solved_batches
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
+from fen_dist.training.recipes import default_patch_nodes, patches_for
 from fen_dist.uncertainty.calibrated import Uncertainty
 from fen_dist.uncertainty.distribution import BAND, SCORES, ErrorShape
 from fen_dist.uncertainty.network import SpreadNetwork
@@ -24,7 +25,6 @@ from fen_dist.uncertainty.patterns import ErrorPatterns, nearby_weights
 from fen_dist.uncertainty.situation import Situation
 from fen_dist.windows.fill import spread
 from fen_dist.windows.loader import Loader
-from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 CELLS = {"train": 40_000, "val": 100_000, "few": 8_000}
 WINDOWS = {"train": (16, 128), "val": (16, 256), "few": (4, 48)}
 """Windows are forecast until their meshes hold so many cells, within these limits."""
-WIDE_PATCH, FEWEST_WIDE_PATCHES, LARGE_CELLS = 8, 4, 4_000_000
-"""A larger mesh is solved whole for so many cells, and otherwise on patches so many times the size
-of training's. Their halo is wider, so their errors are nearly those of the whole."""
+WIDE_PATCH, FEWEST_WIDE_PATCHES, LARGE_CELLS = 16, 8, 4_000_000
+"""A wide patch is so many of training's. Its halo is wider, so its errors are nearly those of the
+whole mesh. A mesh of more than so many wide patches is solved whole only for so many cells."""
 FAR = 4
 """How errors grow past the horizon is measured on training windows so many times as long."""
 MOST_ROWS = 500_000
@@ -56,16 +56,14 @@ class _Sample:
     """(step, node, feature): the truth less the forecast, standardised; NaN where unknown."""
 
 
-def calibrate(
-    model: Model, loader: Loader, val: Windows, ranks: Ranks, patches: Patches | None = None
-) -> Uncertainty:
-    """Every rank must call it, and gets the same. `patches` are those of training, if any.
+def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncertainty:
+    """Every rank must call it, and gets the same.
 
     The errors' size, shape and patterns always come from whole meshes.
     """
     log.debug("Calibrating the uncertainty")
     model.eval()
-    wide = Patches(WIDE_PATCH * patches.size, held=patches.held) if patches else None
+    wide = patches_for(model.settings, WIDE_PATCH * default_patch_nodes(model.settings, val))
     if wide and wide.count(val.trajectory(0).mesh) <= FEWEST_WIDE_PATCHES:
         wide = None
 

@@ -19,7 +19,7 @@ from fen_dist.ranks import Ranks
 from fen_dist.training.checkpoints import Checkpoints, capture, restore
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
-from fen_dist.training.recipes import PATCH_VAL_WINDOWS, windows_an_epoch
+from fen_dist.training.recipes import PATCH_VAL_WINDOWS, patches_for, windows_an_epoch
 from fen_dist.training.schedule import LONG_EVERY, curriculum_horizon, learning_rate
 from fen_dist.training.selection import Record, best_record, selection_score, selection_weights
 from fen_dist.training.settings import ResolvedTrainSettings
@@ -27,7 +27,6 @@ from fen_dist.training.state import EpochSums, Progress
 from fen_dist.training.step import Stepper, StepResult
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import epoch_order, patch_numbers, share_out
-from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -47,14 +46,16 @@ class Training:
     callbacks: Sequence[Callback] = ()
     stop: threading.Event = field(default_factory=threading.Event)
     """Set on any rank, it makes all write a checkpoint and raise `TrainingInterrupted`."""
+    val_patch_nodes: int | None = None
+    """If not those of training: a sweep validates all its trials alike."""
 
     def __post_init__(self) -> None:
         s, self.variables = self.settings, self.train.level.schema.variables
         weights = np.array([s.feature_weights.get(name, 1.0) for name in self.variables])
         self.stepper = Stepper(self.model, self.loader, s, weights, self.ranks)
-        # The paper's transport term blows up where flow enters through free nodes.
-        held = self.model.settings.has_paper_transport
-        self.patches = Patches(s.patch_nodes, held=held) if s.patch_nodes else None
+        self.patches = patches_for(self.model.settings, s.patch_nodes)
+        size = s.patch_nodes if self.val_patch_nodes is None else self.val_patch_nodes
+        self.val_patches = patches_for(self.model.settings, size)
         self.per_epoch = windows_an_epoch(
             s, len(self.train), s.batch_size, in_patches=bool(self.patches)
         )
@@ -201,8 +202,8 @@ class Training:
         s, p = self.settings, self.progress
         self.model.eval()
         windows = self.val.spaced(s.val_windows)
-        if self.patches:
-            windows = self.val.patch_sample(self.patches, s.val_windows or PATCH_VAL_WINDOWS)
+        if self.val_patches:
+            windows = self.val.patch_sample(self.val_patches, s.val_windows or PATCH_VAL_WINDOWS)
         val = score({"model": self.model}, windows, self.loader, self.ranks)["model"]
         summary = val.errors.summary(self.variables)
         record: Record = {

@@ -6,6 +6,7 @@ from typing import Any
 from data_prep.io.errors import require
 from fen_dist.models.settings import ModelSettings
 from fen_dist.training.settings import TrainSettings
+from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
 
 EPOCHS = 8
@@ -15,9 +16,9 @@ LATENT_STEPS = 1500
 MOST_EPOCHS = 40
 LATENT_AVERAGING = 0.125
 LONG_HORIZONS = 4
-PATCH_NODES = {1: 2048, 2: 2048, 3: 12_000}
+PATCH_NODES = {1: 1024, 2: 1024, 3: 4096}
 """By the cells' dimension."""
-FEWEST_PATCHES = 4
+FEWEST_PATCHES = 8
 """A mesh that is no larger than so many patches trains as well whole."""
 PATCH_STEPS, PATCH_VAL_WINDOWS = 512, 32
 
@@ -40,6 +41,15 @@ def patch_nodes(train: TrainSettings, model: ModelSettings, windows: Windows) ->
             "model.pooling needs the whole domain at once. Set train.patch_nodes=0.",
         )
         return train.patch_nodes
+    return default_patch_nodes(model, windows)
+
+
+def patches_for(model: ModelSettings, size: int) -> Patches | None:
+    # The paper's transport term blows up where flow enters through free nodes.
+    return Patches(size, held=model.has_paper_transport) if size else None
+
+
+def default_patch_nodes(model: ModelSettings, windows: Windows) -> int:
     largest = windows.trajectory(int(windows.cells.argmax())).mesh
     size = PATCH_NODES[largest.cells.shape[1] - 1]
     return size if len(largest.points) > FEWEST_PATCHES * size and not model.pooling else 0

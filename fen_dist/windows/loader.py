@@ -1,6 +1,7 @@
 """The one way from trajectories to a model's `Inputs`, in training, evaluation and forecasting."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -60,6 +61,15 @@ class Loader:
         """Return the loader of what `model` reads, on its device."""
         options |= {"prescribed": model.settings.prescribed, "device": model.device}
         return cls(scaling, model.context, **options)
+
+    def with_context(self, context: int) -> "Loader":
+        """Return a loader of so many frames, which shares this one's meshes."""
+        other = copy(self)
+        other.context = context
+        return other
+
+    def forget_meshes(self) -> None:
+        self._caches.clear()
 
     def window(self, trajectory: Trajectory, start: int, horizon: int) -> LoadedWindow:
         """The window from frame `start`, with the next `horizon` frames as its targets."""

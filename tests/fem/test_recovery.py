@@ -6,6 +6,7 @@ import torch
 from scipy.spatial import ConvexHull
 
 from data_prep.meshing import triangulate
+from data_prep.records import sphere
 from fen_dist.fem.derivatives import Derivatives
 from fen_dist.fem.geometry import Geometry
 from tests.meshes import square
@@ -83,9 +84,12 @@ def test_triangles_on_a_sphere_have_its_area_and_its_harmonics():
     points = np.column_stack([*(np.sqrt(1 - z**2) * f(turn) for f in (np.cos, np.sin)), z])
     mesh = geometry(points, ConvexHull(points).simplices)
     assert mesh.dimension == 2 and not mesh.normals.any() and not mesh.faces_out.any()
-    assert float(mesh.mass.sum()) == pytest.approx(4 * np.pi, rel=0.01)
+    assert float(mesh.mass.sum()) == pytest.approx(4 * np.pi, rel=1e-12)
 
     gradient, laplacian = recovered(mesh, z)
+    gradient = np.einsum(
+        "nd,nde,nes->ns", gradient, sphere.smooth_components(points), sphere.east_north(points)
+    )
     assert misfit(gradient, [0, 0, 1] - z[:, None] * points) < 0.03
     assert misfit(laplacian, -2 * z) < 0.1
     centres = mesh.centres / mesh.centres.norm(dim=0)

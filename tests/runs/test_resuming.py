@@ -12,7 +12,7 @@ from fen_dist.runs.execute import execute, set_up_training
 from fen_dist.train import main
 from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingInterrupted
-from tests.tiny import history, metrics, planned, weights, write_wave
+from tests.tiny import history, lake, metrics, planned, weights, write_wave
 
 
 def train(arguments, stop_after=None):
@@ -194,3 +194,18 @@ def test_no_run_tests_on_what_its_parent_or_grandparent_trained_on(tmp_path, cap
         again = arguments(f"after_{parent}", 0.3, early, "data.nodes=20")
         assert main([*again, f"train.init_from={tmp_path}/{parent}"]) == 2
         assert "from 2020-01-01 to 2020-02-01, which overlaps" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", ["latent_fen", "tfen"])
+def test_a_stop_among_patches_changes_no_bit(tiny, tmp_path, model):
+    lake(16, frames=30).to_netcdf(tmp_path / "lake.nc")
+    arguments = [*tiny[1:], f"data.source={tmp_path}/lake.nc", f"data.store={tmp_path}/lake.zarr"]
+    arguments += [f"model.name={model}", "train.patch_nodes=90", "train.windows_per_epoch=24"]
+    arguments += ["train.epochs=2", "train.val_windows=3"]
+    scores = train([*arguments, f"run.dir={tmp_path}/unbroken"])
+    for place in [(1, 4), (2, 9), None]:
+        train([*arguments, f"run.dir={tmp_path}/run"], place)
+    assert history(tmp_path / "run") == history(tmp_path / "unbroken")
+    assert weights(tmp_path / "run") == weights(tmp_path / "unbroken")
+    assert scores["test"]["mae"] < scores["test"]["persistence_mae"]
+    assert len((tmp_path / "run/node_scores.csv").read_text().splitlines()) == 1 + 16 * 16 - 12

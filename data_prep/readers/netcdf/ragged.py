@@ -10,8 +10,9 @@ from data_prep.readers import names
 from data_prep.readers.netcdf import cf
 from data_prep.readers.netcdf.fields import describe_variable
 from data_prep.readers.netcdf.values import valid_values
-from data_prep.readers.observations import Observations
+from data_prep.readers.observations import Observations, Rows
 from data_prep.readers.piece import Piece, is_precise
+from data_prep.readers.times import rounded
 from data_prep.records import Domain
 from data_prep.settings import DataSettings
 
@@ -79,10 +80,9 @@ def scan(dataset: xr.Dataset, path: str, settings: DataSettings) -> Piece:
             columns[name] = np.where(
                 np.isin(columns[flag], settings.keep[flag]), columns[name], np.nan
             )
-    rows = Observations(
-        path, domain, times, calendar, nodes[known].astype(int), columns, static, settings
-    )
-    return replace(rows.piece(fields, time_name, cf.units_of(time)), flags=flags)
+    rows = Rows.of(rounded(times, settings.round_time, calendar), nodes[known].astype(int), columns)
+    observations = Observations(path, domain, calendar, [rows], static, settings)
+    return replace(observations.piece(fields, time_name, cf.units_of(time)), flags=flags)
 
 
 def _time(dataset: xr.Dataset) -> str:

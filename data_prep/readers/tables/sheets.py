@@ -5,11 +5,13 @@ import io
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import mode
-from typing import Any
+from typing import TextIO
 
 import fsspec
 import numpy as np
@@ -26,7 +28,7 @@ from data_prep.settings import DataSettings
 log = logging.getLogger(__name__)
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_HEAD_LINES = 200
+HEAD_LINES = 200
 _NUMBER_OR_DATE = re.compile(r"^[-+.,\d]*\d$|\d{4}|°\s*\d")
 
 
@@ -44,6 +46,8 @@ class Sheet:
     """By column, from a row of units."""
     tab: str = ""
     """A worksheet's name, in a workbook that has several."""
+    own_lines: range | None = None
+    """In a part of a long table. Its other rows are there only to show how the table is written."""
 
     @property
     def name(self) -> str:
@@ -63,14 +67,27 @@ def read_sheets(path: str, settings: DataSettings) -> list[Sheet]:
     """Return a sheet for each worksheet, and for each different header in a file."""
     if re.search(f"(?i){WORKBOOK}$", path):
         return _read_workbook(path, settings)
-    if re.search(r"(?i)\.(parquet|pq)$", path):
-        rows = pd.read_parquet(path)
-        rows = rows.reset_index(drop=not any(rows.index.names)).rename(columns=str)
-        return [Sheet(path, rows.set_axis(rows.index + 1))]
+    if is_parquet(path):
+        return [parquet_sheet(path, pd.read_parquet(path))]
+    with open_text(path, settings) as file:
+        return read_text(file, path, settings)
+
+
+def is_parquet(path: str) -> bool:
+    return bool(re.search(r"(?i)\.(parquet|pq)$", path))
+
+
+def parquet_sheet(path: str, rows: pd.DataFrame) -> Sheet:
+    rows = rows.reset_index(drop=not any(rows.index.names)).rename(columns=str)
+    return Sheet(path, rows.set_axis(rows.index + 1))
+
+
+@contextmanager
+def open_text(path: str, settings: DataSettings) -> Iterator[TextIO]:
     local = fsspec.filesystem("file")
     try:
         with fsspec.core.OpenFile(local, path, "rt", "infer", settings.encoding) as file:
-            return _read_text(file, path, settings)
+            yield file
     except UnicodeError:
         raise UserError(
             f"{path} is not {settings.encoding.removesuffix('-sig')} text. Save it as UTF-8, or "
@@ -87,7 +104,7 @@ def _read_workbook(path: str, settings: DataSettings) -> list[Sheet]:
             sep="\t", header=False, index=False
         )
         try:
-            found = _read_text(io.StringIO(text), path, settings)
+            found = read_text(io.StringIO(text), path, settings)
         except NoHeaderError as error:
             notes[tab] = error
             continue
@@ -101,15 +118,22 @@ def _read_workbook(path: str, settings: DataSettings) -> list[Sheet]:
     return sheets
 
 
-def _read_text(file: Any, path: str, settings: DataSettings) -> list[Sheet]:
-    head = list(islice(file, _HEAD_LINES))
-    line, separator, header = _find_header(head, path, settings)
+def read_text(
+    file: TextIO,
+    path: str,
+    settings: DataSettings,
+    numbered: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> list[Sheet]:
+    """`numbered` gives the number in `path` of each line of `file`, both counted from one."""
+    head = list(islice(file, HEAD_LINES))
+    line, separator, header = find_header(head, path, settings)
     # The header is read as a row, so that no line is lost from the count.
     columns = _split("".join(head[line:]) + file.read() + "\n\n", separator, len(header))
     first, filled = columns[0], np.array([np.asarray(pc.binary_length(x)) > 0 for x in columns])
+    lines = numbered(np.arange(len(first)) + line + 1)
     require(
         not filled[:, -1].any(),  # The empty line that was added is inside it.
-        f"{path}, line {len(first) + line} opens a quote that is never closed.",
+        f"{path}, line {lines[-1]} opens a quote that is never closed.",
     )
     # Titles, notes and marks such as EOF fill one cell at most.
     is_note = filled.sum(axis=0) <= 1
@@ -130,13 +154,13 @@ def _read_text(file: Any, path: str, settings: DataSettings) -> list[Sheet]:
         rows = np.concatenate([np.flatnonzero(kept[x.start : x.stop]) + x.start for x in ranges])
         if (longer := filled[len(labels) :, rows].any(axis=0)).any():
             raise UserError(
-                f"{path}, line {rows[longer][0] + line + 1} has more cells than the header. Quote "
+                f"{path}, line {lines[rows[longer][0]]} has more cells than the header. Quote "
                 f"cells that hold '{separator}', or save the table with another separator."
             )
         twice = sorted(name for name, count in Counter(labels).items() if name and count > 1)
         require(not twice, f"{path} has more than one column called {listing(twice)}.")
         named = pa.table({name: x for name, x in zip(labels, columns, strict=False) if name})
-        table = named.take(rows).to_pandas().set_axis(rows + line + 1)
+        table = named.take(rows).to_pandas().set_axis(lines[rows])
         sheets.append(Sheet(path, table, separator, dict(zip(labels, stated, strict=False))))
     return [sheet for sheet in sheets if len(sheet.rows)] or sheets[:1]
 
@@ -149,10 +173,14 @@ def _without_trailing(cells: list[str]) -> list[str]:
     return cells[: max((n + 1 for n, cell in enumerate(cells) if cell), default=0)]
 
 
+def header_key(header: list[str]) -> str:
+    usual = [*names.TIME, *names.DATE_PARTS[1], *names.LATITUDE, *names.X, *names.STATION]
+    return names.find(usual, header[1:]) or names.find(usual, header) or header[-1]
+
+
 def _header_rows(columns: list[pa.ChunkedArray], header: list[str]) -> list[int]:
     """A later header has the first one's name for the time or a place, and another of its names."""
-    usual = [*names.TIME, *names.DATE_PARTS[1], *names.LATITUDE, *names.X, *names.STATION]
-    key = names.find(usual, header[1:]) or names.find(usual, header) or header[-1]
+    key = header_key(header)
     rows = np.flatnonzero(np.any([np.asarray(pc.equal(x, key)) for x in columns], axis=0)).tolist()
     return sorted({0, *(row for row in rows if len(set(_row(columns, row)) & set(header)) > 1)})
 
@@ -197,13 +225,13 @@ def _split(text: str, separator: str, least: int) -> list[pa.ChunkedArray]:
         text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     elif ' "' in text:
         text = re.sub(rf'(?<={re.escape(separator)}) +"', '"', text)
-    sample = text[:100_000].split("\n")[:_HEAD_LINES]
-    usual = mode(len(_cells(line, separator)) for line in sample if line)
+    sample = text[:100_000].split("\n")[:HEAD_LINES]
+    usual = mode(len(split_line(line, separator)) for line in sample if line)
     ragged: dict[int, list[str]] = {}
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         """Arrow reads only rows of one width."""
-        ragged[row.number - 1] = _cells(row.text, separator)
+        ragged[row.number - 1] = split_line(row.text, separator)
         return "skip"
 
     keys = [str(number) for number in range(usual)]
@@ -234,13 +262,13 @@ def _split(text: str, separator: str, least: int) -> list[pa.ChunkedArray]:
     ]
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str) -> list[str]:
     line = " ".join(line.split()) if separator == " " else line
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
     return [cell.strip() for cell in cells]
 
 
-def _find_header(head: list[str], path: str, settings: DataSettings) -> tuple[int, str, list[str]]:
+def find_header(head: list[str], path: str, settings: DataSettings) -> tuple[int, str, list[str]]:
     """The header is the line with the most names that we know, under whichever separator."""
     given = [*settings.time_names, settings.station_column, *(settings.coordinates or [])]
     usual = [
@@ -256,7 +284,7 @@ def _find_header(head: list[str], path: str, settings: DataSettings) -> tuple[in
     for separator in (x for x in _SEPARATORS if any(x in text for text in head[:50])):
         if best is not None and separator == " ":
             break  # Spaces separate cells only where nothing else does.
-        table = [_cells(text, separator) for text in head]
+        table = [split_line(text, separator) for text in head]
         widths = sorted(len(cells) for cells in table if any(cells))
         for line, cells in enumerate(table[:50]):
             cells = _without_trailing([cells[0].lstrip("# "), *cells[1:]] if cells else [])

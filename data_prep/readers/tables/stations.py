@@ -1,7 +1,6 @@
 """Which stations a table names, and where they are."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import pandas as pd
 
@@ -48,30 +47,37 @@ def read_places(sheet: Sheet, keys: pd.Series, settings: DataSettings, *, alone:
         f"stations in data.station_table. The columns are {listing(sheet.columns, 30)}.",
     )
     points = pd.DataFrame({c: read_coordinates(sheet, c, settings) for c in columns})
-    stations = points.groupby(keys.array)
-    wander = (stations.max() - stations.min()).max(axis=1)
-    extent = max((points.max() - points.min()).max(), float(names.are_geographic(columns)))
-    if len(moved := wander.index[wander > 0.01 * extent]):
-        raise UserError(
-            f"In {sheet.path}, the station '{moved[0]}' is at more than one place. Give each "
-            "place its own name, or name the right column in data.station_column. Stations that "
-            "move are not supported."
-        )
+    medians = median_places(points, keys, sheet.path)
     others = [column for column in sheet.columns if alone and column not in columns]
     static = pd.DataFrame(read_fields(sheet, others, settings)[1], index=range(len(keys)))
     units = {spelling(x, sheet, settings): name_and_unit(x, sheet)[1] for x in (*columns, *others)}
     spelled = tuple(spelling(column, sheet, settings) for column in columns)
-    return Places(spelled, stations.median().dropna(), static.groupby(keys.array).first(), units)
+    return Places(spelled, medians, static.groupby(keys.array).first(), units)
+
+
+def median_places(points: pd.DataFrame, keys: pd.Series, path: str) -> pd.DataFrame:
+    """Return a row for each station of the `keys`, which name the rows of `points`."""
+    stations = points.groupby(keys.array)
+    wander = (stations.max() - stations.min()).max(axis=1)
+    is_geographic = names.are_geographic(list(points.columns))
+    extent = max((points.max() - points.min()).max(), float(is_geographic))
+    if len(moved := wander.index[wander > 0.01 * extent]):
+        raise UserError(
+            f"In {path}, the station '{moved[0]}' is at more than one place. Give each "
+            "place its own name, or name the right column in data.station_column. Stations that "
+            "move are not supported."
+        )
+    return stations.median().dropna()
 
 
 class StationTable:
     """A table of coordinates, read once for all the files that rely on it."""
 
     def __init__(self, sheet: Sheet, settings: DataSettings) -> None:
-        self.path = sheet.path
+        self.path, self._sheet, self._settings = sheet.path, sheet, settings
         keys = {name: station_keys(sheet.rows[name]) for name in sheet.columns}
         self._keys = {name: set(own) - {""} for name, own in keys.items()}
-        self._read = cache(lambda name: read_places(sheet, keys[name], settings, alone=True))
+        self._places: dict[str, Places] = {}
         # Whatever could be a station's name.
         self.listed = {
             k for own in self._keys.values() if 2 * len(own) > len(sheet.rows) for k in own
@@ -79,7 +85,11 @@ class StationTable:
 
     def places(self, keys: set[str]) -> Places:
         """The column that names the stations is the one that holds most of the data's names."""
-        return self._read(max(self._keys, key=lambda name: len(self._keys[name] & keys)))
+        column = max(self._keys, key=lambda name: len(self._keys[name] & keys))
+        if column not in self._places:
+            own = station_keys(self._sheet.rows[column])
+            self._places[column] = read_places(self._sheet, own, self._settings, alone=True)
+        return self._places[column]
 
 
 def matching_column(sheets: list[Sheet], table: StationTable, settings: DataSettings) -> str | None:

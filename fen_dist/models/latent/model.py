@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fen_dist.batch import Forecast, Inputs, Targets, TrainingSummary
 from fen_dist.fem.derivatives import Derivatives
 from fen_dist.models.base import PDEModel
+from fen_dist.models.history import Cycle, History
 from fen_dist.models.latent.conditioning import Conditioning
 from fen_dist.models.latent.equation import Equation
 from fen_dist.models.latent.network import Network
@@ -70,9 +71,12 @@ class LatentFEN(PDEModel):
     def bind(self, inputs: Inputs) -> Rate:
         return self._equation(inputs).rate()
 
+    def forward(self, inputs: Inputs) -> Forecast:
+        return self._forecast(inputs)
+
     def training_forecast(self, inputs: Inputs, targets: Targets, progress: float) -> Forecast:
         drawn = Perturbation.draw(inputs, self.settings, len(self.encoder) + 1, progress)
-        forecast = self.solve(self._equation(drawn.shorten(inputs), drawn.kept).rate(), inputs)
+        forecast = self._forecast(drawn.shorten(inputs), drawn.kept)
         if forecast.hidden is None or not self.settings.smoothness:
             return forecast
         steps = inputs.to_device(np.diff(inputs.lead_times, prepend=0).T[:, None])
@@ -81,13 +85,33 @@ class LatentFEN(PDEModel):
         return replace(forecast, penalty=self.settings.smoothness * bending)
 
     def term_rates(self, inputs: Inputs, t: Tensor, u: Tensor) -> dict[str, Tensor]:
-        return self._equation(inputs).term_rates(t, u)
+        slow, _ = self._without_cycle(inputs)
+        return self._equation(slow).term_rates(t, u + (slow.state - inputs.state))
 
     def velocity(self, inputs: Inputs, t: Tensor, u: Tensor) -> Tensor | None:
         if "transport" not in self.settings.term_names:
             return None
-        at_nodes = self._equation(inputs).velocity(t, u)
+        slow, _ = self._without_cycle(inputs)
+        at_nodes = self._equation(slow).velocity(t, u + (slow.state - inputs.state))
         return inputs.mesh.gather(at_nodes).mean(dim=1).expand(len(u), -1, -1)
+
+    def _forecast(self, inputs: Inputs, kept: np.ndarray | None = None) -> Forecast:
+        slow, cycle = self._without_cycle(inputs)
+        forecast = self.solve(self._equation(slow, kept).rate(), slow)
+        if cycle is None:
+            return forecast
+        return replace(
+            forecast, values=forecast.values + cycle.about_mean(inputs, inputs.lead_times)
+        )
+
+    def _without_cycle(self, inputs: Inputs) -> tuple[Inputs, Cycle | None]:
+        """Return the inputs that the ODE sees, and the mean cycle that they lack."""
+        if not self.settings.mean_cycle:
+            return inputs, None
+        with autocast(self.device, "fp32"):
+            cycle = History(inputs).mean_cycle(self.settings.mean_cycle)
+        frames = inputs.frames - cycle.about_mean(inputs, inputs.context_times)
+        return replace(inputs, frames=frames), cycle
 
     def _equation(self, inputs: Inputs, kept: np.ndarray | None = None) -> Equation:
         precision = current_precision(self.device)

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, silu
+from torch.nn.functional import silu
+
+from fen_dist.models.latent.products import row_product
 
 SKIP_GAIN = 0.5
 
@@ -33,14 +35,13 @@ class Network(nn.Module):
     def forward(self, x: Tensor, shift: Tensor, kept: Tensor | None, dtype: torch.dtype) -> Tensor:
         """Run in `dtype`. `kept` scales the first layer's units, for dropout."""
         x, given = x.to(dtype), x.dtype
-        y = silu(torch.addmm(shift.to(dtype), x, self.first.weight.to(dtype).T))
+        y = silu(_layer(self.first, x) + shift.to(dtype))
         if kept is not None:
             y = y * kept
         for layer in self.hidden:
             y = silu(_layer(layer, y))
-        skip = self.skip.weight.to(dtype).T
-        return torch.addmm(_layer(self.last, y), x, skip, alpha=SKIP_GAIN).to(given)
+        return _layer(self.last, y).add(_layer(self.skip, x), alpha=SKIP_GAIN).to(given)
 
 
 def _layer(layer: nn.Module, x: Tensor) -> Tensor:
-    return linear(x, *(weight.to(x.dtype) for weight in layer.parameters()))
+    return row_product(x, *(weight.to(x.dtype) for weight in layer.parameters()))

@@ -1,0 +1,102 @@
+"""Training, scores, forecasts and the report on the whole globe."""
+
+import numpy as np
+import pytest
+import torch
+
+import data_prep
+import fen_dist
+from data_prep.io.errors import UserError
+from fen_dist.scaling import Scaling
+from fen_dist.windows.loader import Loader
+from tests.globe import globe
+from tests.meshes import random_model
+from tests.tiny import metrics
+
+
+def fit(data, folder, model="latent_fen", epochs=1, **settings):
+    train = {"epochs": epochs, "horizon": 3, "long_horizon": 0, "device": "cpu"}
+    chosen = {"wandb": {"mode": "disabled"}, "model": {"name": model, "width": 16}, "train": train}
+    return fen_dist.fit(data, folder, **chosen | settings)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("globe")
+    level = data_prep.from_xarray(globe(90), folder / "a.zarr", nodes=200)
+    return fit(level.store, folder / "run", epochs=3), folder / "run"
+
+
+def test_a_wind_over_the_poles_is_forecast_on_the_source_grid_as_well_as_elsewhere(run):
+    forecaster, folder = run
+    forecast = forecaster.forecast(globe(90).isel(time=slice(80)), at="source")
+    truth = globe(90).sel(time=forecast.time)
+    assert forecast.u.dims == truth.u.dims and not forecast.u_q95.isnull().any()
+    error = np.hypot(forecast.u - truth.u, forecast.v - truth.v).mean(["time", "lon"])
+    assert error.sel(lat=[90, 80, -80, -90]).max() < 2 * error.median()
+    # At a pole, all columns give one vector.
+    assert np.hypot(forecast.u, forecast.v).sel(lat=90).std("lon").max() < 1e-3
+    scores = metrics(folder)["test"]
+    assert scores["mae"] < 0.4 * scores["persistence_mae"]
+    assert "Flow field" in (folder / "report.html").read_text()
+
+
+def test_the_velocity_is_eastward_and_northward_and_exports_make_a_globe(run, tmp_path):
+    from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
+
+    assert run[0].dynamics().direction.values.tolist() == ["east", "north"]
+    run[0].write(run[0].forecast(steps=1), tmp_path / "a.pvd")
+    reader = vtkXMLUnstructuredGridReader()
+    reader.SetFileName(str(next(tmp_path.rglob("*.vtu"))))
+    reader.Update()
+    np.testing.assert_allclose(np.abs(reader.GetOutput().GetBounds()), 1, atol=0.03)
+
+
+@pytest.mark.parametrize("nodes", [1.0, 150])
+def test_scores_on_a_grid_are_weighted_by_area(run, tmp_path, nodes):
+    data = globe(90)
+    data["h"] = (
+        data.h * 0
+        + np.arange(90)[:, None, None] * np.sin(np.radians(data.lat.values))[:, None] ** 2
+    )
+    data["u"], data["v"] = (x.copy(data=np.zeros(x.shape)) for x in (data.u, data.v))
+    level = data_prep.from_xarray(data, tmp_path / "a.zarr", nodes=nodes)
+    scores = run[0].evaluate(level, windows=2)
+    # The mean of sin(latitude)^2 is 1/3 over the sphere, and 1/2 over the grid's points.
+    assert scores["persistence_mae"] == pytest.approx(2 / 3, rel=0.02)
+    assert scores["source_persistence_mae"] == pytest.approx(2 / 3, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["latent_fen", "fen", "tfen", "flux_fen"])
+def test_a_forecast_does_not_depend_on_the_longitude_at_which_a_pole_is_given(tmp_path, name):
+    level = data_prep.from_xarray(globe(8), tmp_path / "a.zarr", inputs=["h"])
+    scaling, (trajectory,) = Scaling.fit(level.statistics, level.schema), level.trajectories
+    model = random_model(shape=scaling.shape, name=name).eval()
+    loader = Loader.of(model, scaling)
+    inputs = loader.inputs([loader.start(trajectory, 2, trajectory.times[3:5])])
+    pole = int(inputs.mesh.points[2].argmax())
+    with torch.no_grad():
+        before = model(inputs).values
+        # Seen from 90 degrees further east, north has become east.
+        x, y = inputs.mesh.points[:2, pole].tolist()
+        inputs.mesh.points[:2, pole] = torch.tensor([-y, x])
+        for values in (inputs.frames, inputs.node_mean):
+            values[..., pole] = values[..., pole].flip(-1) * torch.tensor([1, -1])
+        inputs.node_std[:, pole] = inputs.node_std[:, pole].flip(0)
+        after = model(inputs).values
+    after[..., pole] = after[..., pole].flip(-1) * torch.tensor([-1, 1])
+    assert (before - inputs.state).abs().mean() > 1e-2
+    np.testing.assert_allclose(after, before, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["fen", "tfen"])
+def test_the_papers_models_learn_on_the_sphere(run, tmp_path, name):
+    fit(str(run[1].parent / "a.zarr"), tmp_path, name, epochs=2)
+    scores = metrics(tmp_path)["test"]
+    assert scores["mae"] < 0.85 * scores["persistence_mae"] and not scores["diverged"]
+
+
+def test_a_baseline_says_that_it_has_no_vectors(run, tmp_path):
+    with pytest.raises(UserError, match=r"ct_mpnn cannot treat.*data\.vectors=\[\]"):
+        fit(str(run[1].parent / "a.zarr"), tmp_path / "run", "ct_mpnn")
+    assert not (tmp_path / "run").exists()
