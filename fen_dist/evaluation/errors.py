@@ -1,6 +1,6 @@
 """Sums of forecast errors, which add up over windows and workers, and the scores from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ class ErrorSums:
 
     def add(self, window: int, errors: np.ndarray, weights: np.ndarray) -> None:
         """Count a window's forecast less its truth (step, node, feature), NaN where missing."""
-        sums = node_sums(error_terms(errors), weights)
+        sums = np.stack([node_sums(terms, weights) for terms in error_terms(errors)])
         self.by_step += sums
         self.by_window[:, window] += sums.sum(axis=1)
 
@@ -56,16 +56,19 @@ class ErrorSums:
         return dict(zip(groups, totals(sums), strict=True))
 
 
-def error_terms(errors: np.ndarray) -> np.ndarray:
-    """Return what each error adds to each kind of sum, along a new first axis."""
+def error_terms(errors: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield what each error adds to each kind of sum."""
     known = ~np.isnan(errors)
-    errors = np.where(known, errors, 0)
-    return np.stack([known, np.abs(errors), np.square(errors), errors])
+    yield known
+    errors = errors if known.all() else np.where(known, errors, 0)
+    yield np.abs(errors)
+    yield np.square(errors)
+    yield errors
 
 
 def node_sums(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(..., node, feature) in; (..., feature) out, with each node at its weight."""
-    return np.asarray(weights @ terms)
+    return np.asarray(weights @ terms.astype(np.float64, copy=False))
 
 
 def mean(sums: np.ndarray, kind: int) -> np.ndarray:

@@ -126,7 +126,9 @@ class _AnomalyCorrelation:
         own, true = (
             np.where(known, x - usual, 0) for x in (outcome.forecasts["model"], outcome.truth)
         )
-        self.sums += node_sums(np.stack([own * true, own * own, true * true]), outcome.weights)
+        self.sums += [
+            node_sums(x * y, outcome.weights) for x, y in ((own, true), (own, own), (true, true))
+        ]
 
     def summary(self) -> dict[str, Any]:
         def correlation(sums: np.ndarray) -> dict[str, Any]:

@@ -18,7 +18,10 @@ class NodeScores:
     def add(self, outcome: Outcome) -> None:
         if outcome.trajectory.mesh is self.trajectory.mesh:
             for name, values in outcome.forecasts.items():
-                self.of(name)[:] += error_terms(values - outcome.truth).sum(axis=1)
+                for sums, terms in zip(
+                    self.of(name), error_terms(values - outcome.truth), strict=True
+                ):
+                    sums += terms.sum(axis=0)
 
     def of(self, name: str) -> np.ndarray:
         """Return a forecaster's sums (kind, node, feature)."""

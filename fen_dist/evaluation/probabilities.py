@@ -1,6 +1,7 @@
 """Scores of a forecast's distribution: CRPS, coverage, and the chances of passing thresholds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from data_prep.records import Level, Mesh
 from fen_dist.evaluation.calendar_references import SeasonalFit
 from fen_dist.evaluation.errors import COUNT, mean, named, node_sums, numbers, totals
 from fen_dist.evaluation.scoring import Outcome
-from fen_dist.uncertainty.distribution import BAND
+from fen_dist.uncertainty.distribution import BAND, Distribution
 from fen_dist.windows.sample import training_sample
 from fen_dist.windows.splits import Windows
 
@@ -19,6 +20,8 @@ BINS = 10
 RARE = 0.95
 """Without thresholds, each variable's is the value that training passes once in twenty."""
 _CRPS, _COVERED = 1, 2
+_VALUES_AT_ONCE = 30_000
+"""They stay in the cache through all levels."""
 
 
 class BandScores:
@@ -28,14 +31,12 @@ class BandScores:
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.distribution
-        truth, quantile = outcome.truth, outcome.distribution.quantile
-        pinball = np.zeros_like(truth)
-        for level in LEVELS:
-            excess = truth - quantile(level)
-            pinball += excess * (level - (excess < 0))
-        covered = (quantile(BAND[0]) <= truth) & (truth <= quantile(BAND[1]))
-        crps = np.nan_to_num(2 * pinball / len(LEVELS))
-        self.sums += node_sums(np.stack([~np.isnan(truth), crps, covered]), outcome.weights)
+        whole, size = outcome.distribution, max(1, _VALUES_AT_ONCE // outcome.truth[:, 0].size)
+        for nodes in (slice(first, first + size) for first in range(0, len(outcome.weights), size)):
+            own = replace(whole, centre=whole.centre[:, nodes], spread=whole.spread[:, nodes])
+            self.sums += node_sums(
+                _band_terms(outcome.truth[:, nodes], own), outcome.weights[nodes]
+            )
 
     def summary(self) -> dict[str, Any]:
         by_feature, by_step = self.sums.sum(axis=1), self.sums.sum(axis=2)
@@ -47,6 +48,15 @@ class BandScores:
             "coverage_90_by_feature": named(self.features, mean(by_feature, _COVERED)),
             "coverage_90_by_step": numbers(mean(by_step, _COVERED)),
         }
+
+
+def _band_terms(truth: np.ndarray, distribution: Distribution) -> np.ndarray:
+    pinball, quantile = np.zeros_like(truth), distribution.quantile
+    for level in LEVELS:
+        excess = truth - quantile(level)
+        pinball += excess * (level - (excess < 0))
+    covered = (quantile(BAND[0]) <= truth) & (truth <= quantile(BAND[1]))
+    return np.stack([~np.isnan(truth), np.nan_to_num(2 * pinball / len(LEVELS)), covered])
 
 
 class Events:

@@ -109,7 +109,7 @@ def score(
                 errors[name].add(outcome.number, values - outcome.truth, outcome.weights)
             for observer in observers:
                 observer(outcome)
-
+        del batch, outcome  # On a large mesh, the next solve needs their memory.
     scores = {}
     for name, own in errors.items():
         own.sums[:] = ranks.sum(own.sums)
@@ -131,7 +131,9 @@ def solved_batches(
         for name, forecaster in forecasters.items():
             found = _forecast_all(forecaster, batch.inputs, examples, loader)
             batch.values[name], batch.counts[name] = found
+        del examples
         yield batch
+        del batch, found
         log.debug("Scoring: %d%% of %d windows", 100 * (solve[-1] + 1) // len(mine), len(windows))
 
 

@@ -59,7 +59,7 @@ class SourceScores:
         areas = source.domain.areas if self.schema.weighs(source.domain) else None
         for sums, error in zip(self.sums, errors, strict=False):
             weights = np.ones(error.shape[1]) if areas is None else areas / areas.mean()
-            sums += node_sums(error_terms(error), weights).sum(axis=1)
+            sums += [node_sums(terms, weights).sum(axis=0) for terms in error_terms(error)]
 
     def summary(self) -> dict[str, Any]:
         errors = totals(self.sums.swapaxes(0, 1))

@@ -84,10 +84,12 @@ class StepControl:
 
     @torch.no_grad()
     def ratio(self, error: Tensor, before: Tensor, after: Tensor) -> float:
-        """Return the error over the tolerance. This is a step's one wait for the device."""
-        size = before.abs()
-        size.clamp_(min=after.abs()).mul_(self.rtol).add_(self.atol)
-        return float(self.norm(torch.div(error, size, out=size)))
+        """Divide `error` by the tolerance, return its norm: a step's one wait for the device."""
+        size = before.abs()  # In place from here on, since a large mesh's state is large.
+        size.clamp_(min=after).neg_().clamp_(max=after).mul_(-self.rtol).add_(self.atol)
+        error.div_(size)
+        del size
+        return float(self.norm(error))
 
     def next_step(self, step: float, ratio: float, order: int) -> float:
         factor = SAFETY / ratio ** (1 / order) if ratio else MOST_FACTOR
@@ -119,8 +121,8 @@ def solve(
             ratio = control.ratio(_advanced(u.new_zeros(()), step, tableau.error, rates), u, stage)
         if ratio <= 1:
             if len(passed := times[(times > t) & (times <= end)]):
-                start, *kept = (x if rows is None else x[:rows] for x in (u, *rates))
-                solution.append(_between(start, step * tableau.dense((passed - t) / step), kept))
+                mixing = step * tableau.dense((passed - t) / step)
+                solution.append(_between(u, mixing, rates, rows))
             t, u, rates = end, stage, rates[-1:]
         elif math.isnan(ratio) or step < 10 * math.ulp(t):
             raise SolverFailure("The solution grew without bound")
@@ -138,6 +140,8 @@ def _advanced(u: Tensor, step: float, weights: Sequence[float], rates: list[Tens
     return u
 
 
-def _between(u: Tensor, weights: np.ndarray, rates: list[Tensor]) -> Tensor:
+def _between(u: Tensor, weights: np.ndarray, rates: list[Tensor], rows: int | None) -> Tensor:
+    if rows is not None:
+        u, rates = u[:rows], [rate[:rows] for rate in rates]
     mixing = torch.tensor(weights, dtype=u.dtype).to(u.device, non_blocking=True)
     return u + torch.tensordot(mixing, torch.stack(rates), dims=1)

@@ -77,7 +77,7 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
 
     train, val = some(Windows.of_split(val.level, "train", val.horizon), "train"), some(val, "val")
     samples = partial(_samples, model, loader, ranks, val.horizon, bool(wide))
-    fitted, checked = samples(train), samples(val)
+    checked, fitted = samples(val), samples(train)
     rows = (_joined([x.situations for x in fitted]), _joined([x.errors for x in fitted]))
     network = SpreadNetwork.fit(*(torch.from_numpy(x).flatten(0, 1) for x in rows))
 
@@ -127,6 +127,15 @@ def _samples(
         parts = (_at(nodes, inputs, rows) for rows in (situation.rows(values), iter(errors)))
         for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
             found[number] = sample
+        del (
+            batch,
+            inputs,
+            values,
+            situation,
+            known,
+            errors,
+            parts,
+        )  # The next solve needs the memory.
     found = {number: x for share in ranks.gather(found) for number, x in share.items()}
     meshes = (windows.trajectory(number).mesh for number in range(len(windows)))
     return [_Sample(mesh, *found[number]) for number, mesh in enumerate(meshes)]

@@ -83,7 +83,7 @@ class Loader:
         unit = np.broadcast_to(self.scaling.moments(times)[1], values.shape)
         example.targets.update(
             self._tensors(values=np.where(observed, values, 0), observed=observed, unit=unit),
-            weights=torch.tensor(trajectory.mesh.weights, dtype=self.dtype),
+            weights=feature_first(trajectory.mesh.weights[:, None], self.dtype)[0],
         )
         return example
 

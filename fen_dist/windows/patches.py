@@ -5,6 +5,7 @@ keeps the errors that begin at the cut away from the core.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -17,7 +18,7 @@ from data_prep.records import Frames, Mesh, Trajectory, curve, volumes
 CORE_WIDTH = 2 / 3
 """Of a patch's width."""
 FEWEST_RINGS = 3
-RESIDENT_NODES = 150_000
+RESIDENT_NODES = 80_000
 """Patches are kept ready until they hold this many nodes."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -43,8 +44,8 @@ class Patches:
 
     def __init__(self, size: int, *, held: bool = False) -> None:
         self.size, self.held = size, held
-        self._cutter = lru_cache(8)(self._new_cutter)
-        self._patch = lru_cache(max(1, RESIDENT_NODES // size))(self._new_patch)
+        cut = partial(_patch, lru_cache(8)(_Cutter), size, held)
+        self._patch = lru_cache(max(1, RESIDENT_NODES // size))(cut)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Patches, held=self.held), (self.size,)
@@ -58,17 +59,22 @@ class Patches:
         """Return the trajectory on the patch that lies this share of the way through the cores."""
         if (count := self.count(trajectory.mesh)) == 1:
             return trajectory
-        mesh = self._patch(trajectory.mesh, int(place * count))
+        mesh = self._patch(trajectory.mesh, count, int(place * count))
         values, forcing = (_AtNodes(x, mesh.nodes) for x in (trajectory.values, trajectory.forcing))
         static = trajectory.static[mesh.nodes]
         return replace(trajectory, mesh=mesh, static=static, values=values, forcing=forcing)
 
-    def _new_cutter(self, mesh: Mesh) -> "_Cutter":
-        return _Cutter(mesh, self.count(mesh))
 
-    def _new_patch(self, mesh: Mesh, number: int) -> PatchMesh:
-        patch = self._cutter(mesh).patch(number, self.size)
-        return replace(patch, fixed=patch.fixed | patch.cut[:, None]) if self.held else patch
+def _patch(
+    cutter: Callable[[Mesh, int], "_Cutter"],
+    size: int,
+    held: bool,
+    mesh: Mesh,
+    count: int,
+    number: int,
+) -> PatchMesh:
+    patch = cutter(mesh, count).patch(number, size)
+    return replace(patch, fixed=patch.fixed | patch.cut[:, None]) if held else patch
 
 
 def spread_places(numbers: np.ndarray) -> np.ndarray:

@@ -15,6 +15,9 @@ from fen_dist.windows.fill import spread
 from fen_dist.windows.patches import PatchMesh
 
 
+_NUMPY_TYPES = {torch.bool: np.bool_, torch.float32: np.float32, torch.float64: np.float64}
+
+
 class ScaledMesh:
     """A mesh in the model's units."""
 
@@ -63,5 +66,9 @@ class ScaledMesh:
 
 
 def feature_first(array: np.ndarray, dtype: torch.dtype) -> Tensor:
-    """(..., node, feature) to a tensor (..., feature, node)."""
-    return torch.tensor(array.mT, dtype=dtype).contiguous()
+    """(..., node, feature) to a tensor (..., feature, node).
+
+    NumPy makes the copy. In the thread that reads ahead, torch would start a second pool of
+    threads, and that slows the first by half.
+    """
+    return torch.from_numpy(np.array(array.mT, _NUMPY_TYPES[dtype], order="C"))
