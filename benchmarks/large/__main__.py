@@ -90,17 +90,20 @@ class Jobs:
         print("ms a step at 10,000 and 1,000,000 nodes:", np.round(steps, 4) * 1e3)
 
     def sooner(self) -> None:
-        """Whole meshes get ten times as long as patches."""
-        for size, seconds in ((None, 20), (0, 200)):
-            settings = f"train.patch_nodes={json.dumps(size)}", f"train.max_time={seconds}"
-            print(*settings, timed(0, self._flow(316), *settings))
+        """On 100,000 nodes, whole meshes get ten times as long as patches."""
+        for side, budgets in ((100, (20, 20)), (316, (15, 150))):
+            store = self._flow(side)
+            for size, seconds in zip((1024, 0), budgets, strict=True):
+                settings = f"train.patch_nodes={size}", f"train.max_time={seconds}"
+                print(f"{side**2} nodes:", *settings, timed(0, store, *settings))
 
     def agulhas(self) -> None:
         store = self._store("agulhas", self.data / "globcurrent-agulhas", "agulhas")
-        for seed in (0, 1):
-            for size in (0, 1024):
-                settings = f"train.patch_nodes={size}", f"train.seed={seed}"
-                print(*settings, timed(0, store, "data.nodes=1.0", *settings))
+        for size in (0, 1024):
+            print(
+                f"patches of {size}:",
+                timed(0, store, "data.nodes=1.0", f"train.patch_nodes={size}"),
+            )
 
     def trajectories(self) -> None:
         source, store = inputs.tiny_runs(self.folder, 10_000), self._empty("runs.zarr")

@@ -66,9 +66,13 @@ class StoredFrames:
         columns = {number: x for number, *x in _columns(array.shape[1], width, nodes)}
         rows = range(first // length, (first + len(values) - 1) // length + 1)
         positions = [(row, column, 0) for row in rows for column in columns]
-        # One window of a whole large mesh would push all else out, and be gone before the next.
+        # A window of a whole large mesh is gone from the cache before the next, and its solve
+        # needs the memory.
         size = len(positions) * math.prod(array.chunk_shape) * self.dtype.itemsize
         floods = len(columns) > 1 and size > self._cache.maxsize / 8
+        if floods:
+            with self._cache.lock:
+                self._cache.clear()
 
         def read(position: Position) -> np.ndarray:
             return array.read_chunk(position) if floods else self._cache.read(array, position)

@@ -1,7 +1,8 @@
 """Scores of a forecast's distribution: CRPS, coverage, and the chances of passing thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,9 @@ class BandScores:
         self.sums = np.zeros((3, windows.horizon, len(self.features)))
 
     def add(self, outcome: Outcome) -> None:
-        assert outcome.distribution
-        whole, size = outcome.distribution, max(1, _VALUES_AT_ONCE // outcome.truth[:, 0].size)
-        for nodes in (slice(first, first + size) for first in range(0, len(outcome.weights), size)):
-            own = replace(whole, centre=whole.centre[:, nodes], spread=whole.spread[:, nodes])
-            self.sums += node_sums(
-                _band_terms(outcome.truth[:, nodes], own), outcome.weights[nodes]
-            )
+        for nodes, distribution in _in_blocks(outcome):
+            terms = _band_terms(outcome.truth[:, nodes], distribution)
+            self.sums += node_sums(terms, outcome.weights[nodes])
 
     def summary(self) -> dict[str, Any]:
         by_feature, by_step = self.sums.sum(axis=1), self.sums.sum(axis=2)
@@ -48,6 +45,15 @@ class BandScores:
             "coverage_90_by_feature": named(self.features, mean(by_feature, _COVERED)),
             "coverage_90_by_step": numbers(mean(by_step, _COVERED)),
         }
+
+
+def _in_blocks(outcome: Outcome) -> Iterator[tuple[slice, Distribution]]:
+    """Yield blocks of nodes, each with its part of the distribution."""
+    whole, size = outcome.distribution, max(1, _VALUES_AT_ONCE // outcome.truth[:, 0].size)
+    assert whole
+    for first in range(0, len(outcome.weights), size):
+        nodes = slice(first, first + size)
+        yield nodes, replace(whole, centre=whole.centre[:, nodes], spread=whole.spread[:, nodes])
 
 
 def _band_terms(truth: np.ndarray, distribution: Distribution) -> np.ndarray:
@@ -87,17 +93,15 @@ class EventScores:
         """By the model's probability: the count, the sum of probabilities, and the events."""
 
     def add(self, outcome: Outcome) -> None:
-        assert outcome.distribution
         usual = self.events.frequency(outcome.trajectory.mesh, outcome.times).clip(0, 1)
-        for number, (feature, threshold) in enumerate(self.events.listed):
-            truth, chance = (
-                outcome.truth[..., feature],
-                outcome.distribution.above(feature, threshold),
-            )
+        usual = np.broadcast_to(usual, (*outcome.truth.shape[:2], usual.shape[2]))
+        blocks = product(_in_blocks(outcome), enumerate(self.events.listed))
+        for (nodes, distribution), (number, (feature, threshold)) in blocks:
+            truth, chance = outcome.truth[:, nodes, feature], distribution.above(feature, threshold)
             known, happened = ~np.isnan(truth), (truth > threshold).astype(np.float64)
-            forecasts = chance, usual[..., number], outcome.state[:, feature] > threshold
+            forecasts = chance, usual[:, nodes, number], outcome.state[nodes, feature] > threshold
             squares = (known * (x - happened) ** 2 for x in forecasts)
-            self.briers[number] += np.stack([known, *squares]) @ outcome.weights
+            self.briers[number] += np.stack([known, *squares]) @ outcome.weights[nodes]
             bins = (chance[known] * BINS).astype(int).clip(max=BINS - 1)
             self.bins[number] += [
                 np.bincount(bins, x[known], BINS) for x in (known, chance, happened)

@@ -11,6 +11,7 @@ from torch import Tensor
 from data_prep.records import Trajectory
 from fen_dist.batch import Forecast, Inputs, Targets
 from fen_dist.evaluation.errors import ErrorSums
+from fen_dist.evaluation.memory import LARGE_MESH_NODES, release_freed_memory
 from fen_dist.evaluation.references import Persistence
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
@@ -174,6 +175,8 @@ def _forecast_all(
 
 def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
     """Return the forecast, or None if any of its windows diverged."""
+    if inputs.state.is_cpu and inputs.mesh.n_nodes > LARGE_MESH_NODES:
+        release_freed_memory()
     try:
         with replaying(inputs.state.device):
             forecast = forecaster(inputs)
@@ -185,5 +188,6 @@ def attempt(forecaster: ForecastFunction, inputs: Inputs) -> Forecast | None:
         usual[None],
         *([] if inputs.prescribed is None else [inputs.prescribed]),
     ]
-    data, own = (inputs.largest(x.abs().amax(dim=0)) for x in (torch.cat(given), forecast.values))
+    reach = torch.stack([x.amax(dim=0).maximum(-x.amin(dim=0)) for x in (*given, forecast.values)])
+    data, own = inputs.largest(reach[:-1].amax(dim=0)), inputs.largest(reach[-1])
     return forecast if (own <= GROWTH * data).all() else None

@@ -14,7 +14,6 @@ from fen_dist.scaling import Scaling
 from fen_dist.windows.fill import spread
 from fen_dist.windows.patches import PatchMesh
 
-
 _NUMPY_TYPES = {torch.bool: np.bool_, torch.float32: np.float32, torch.float64: np.float64}
 
 

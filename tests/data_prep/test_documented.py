@@ -127,6 +127,9 @@ TRUTH = {
     "cylinderflow-frames": lambda f, _: vtu(f.glob("*.vtu")),
     "fenics-heat-pvd": lambda f, _: vtu(f.glob("*.vtu")),
     "adh-sandiego-ugrid": lambda f, _: gridded(netcdf(f.iterdir()), "node_x", "node_y"),
+    "era5-global-msl": lambda f, _: gridded(
+        xr.open_zarr(next(f.glob("*.zarr"))), time="valid_time"
+    ),
     "aneurysm-3d-vtu": lambda f, _: vtu(f.glob("*.vtu")),
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 
 import data_prep
 import fen_dist
@@ -90,10 +91,17 @@ def test_a_forecast_does_not_depend_on_the_longitude_at_which_a_pole_is_given(tm
 
 
 @pytest.mark.parametrize("name", ["fen", "tfen"])
-def test_the_papers_models_learn_on_the_sphere(run, tmp_path, name):
-    fit(str(run[1].parent / "a.zarr"), tmp_path, name, epochs=2)
-    scores = metrics(tmp_path)["test"]
-    assert scores["mae"] < 0.85 * scores["persistence_mae"] and not scores["diverged"]
+def test_the_papers_models_learn_a_wind_that_fades_on_the_sphere(tmp_path, name):
+    fading = xr.DataArray(0.9 ** np.arange(6), dims="time")
+    start = globe(6, speed=0)
+    runs = [
+        (size * fading * start[["u", "v"]]).assign_coords(start.coords)
+        for size in np.cos(np.arange(20))
+    ]
+    level = data_prep.from_xarray(runs, tmp_path / "a.zarr", nodes=60, vectors=[["u", "v"]])
+    fit(level.store, tmp_path / "run", name, epochs=3)
+    scores = metrics(tmp_path / "run")["test"]
+    assert scores["mae"] < 0.6 * scores["persistence_mae"] and not scores["diverged"]
 
 
 def test_a_baseline_says_that_it_has_no_vectors(run, tmp_path):

@@ -9,10 +9,13 @@ import pytest
 import xarray as xr
 from scipy.stats import norm
 
+import fen_dist
 from data_prep.io.errors import UserError
 from fen_dist.forecasting.forecaster import Forecaster
+from fen_dist.training import calibration, recipes
 from tests import noisy
 from tests.noisy import HORIZON, MEMORY, SHARED, SIZES, error_size
+from tests.tiny import lake, metrics
 
 STEPS = np.arange(1, HORIZON + 1)
 
@@ -176,3 +179,21 @@ def test_a_forecast_from_one_frame_does_not_take_the_past_for_calm(known):
     forecast = by_station(forecaster(table[-len(SIZES) :]))
     width = (forecast.u_q95 - forecast.u_q05).mean("node")
     np.testing.assert_allclose(width, 2 * norm.ppf(0.95) * error_size(STEPS).mean(1), rtol=0.2)
+
+
+def test_a_mesh_that_is_calibrated_on_patches_gets_as_honest_a_band(tmp_path, monkeypatch):
+    monkeypatch.setitem(recipes.PATCH_NODES, 2, 40)
+    monkeypatch.setattr(calibration, "WIDE_PATCH", 3)
+    data = lake(30, frames=120)[["u"]]
+    data += np.random.default_rng(0).normal(size=data.u.shape) * 0.02 * data.x.values
+    train = {"epochs": 1, "windows_per_epoch": 40, "horizon": 3, "patch_nodes": 100}
+    fitted = fen_dist.fit(
+        data, tmp_path, train=train, model={"width": 8}, wandb={"mode": "disabled"}
+    )
+    assert fitted.saved.uncertainty.local
+    assert 0.87 < metrics(tmp_path)["test"]["coverage_90"] < 0.93
+    forecast = fitted.forecast(at="source", members=50)
+    width = (forecast.u_q95 - forecast.u_q05).mean(["time", "y"])
+    assert width[-5:].mean() > 1.5 * width[:5].mean()
+    west, east = (forecast.u_members.isel(time=0, x=x, y=2) for x in (2, -2))
+    assert abs(np.corrcoef(west, east)[0, 1]) < 0.8
