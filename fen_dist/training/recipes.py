@@ -18,8 +18,9 @@ LATENT_AVERAGING = 0.125
 LONG_HORIZONS = 4
 PATCH_NODES = {1: 1024, 2: 1024, 3: 4096}
 """By the cells' dimension."""
-FEWEST_PATCHES = 8
-"""A mesh that is no larger than so many patches trains as well whole."""
+FEWEST_PATCHES, FEWEST_PATCH_FRAMES = 8, 500
+"""Whole meshes are cheap enough if one is no larger than so many patches, or if all training
+frames together are no larger than so many."""
 PATCH_STEPS, PATCH_VAL_WINDOWS = 512, 32
 
 
@@ -52,7 +53,9 @@ def patches_for(model: ModelSettings, size: int) -> Patches | None:
 def default_patch_nodes(model: ModelSettings, windows: Windows) -> int:
     largest = windows.trajectory(int(windows.cells.argmax())).mesh
     size = PATCH_NODES[largest.cells.shape[1] - 1]
-    return size if len(largest.points) > FEWEST_PATCHES * size and not model.pooling else 0
+    in_all = sum(len(t.splits["train"]) * len(t.mesh.points) for t in windows.level.trajectories)
+    is_large = len(largest.points) > FEWEST_PATCHES * size and in_all > FEWEST_PATCH_FRAMES * size
+    return size if is_large and not model.pooling else 0
 
 
 def windows_an_epoch(train: TrainSettings, windows: int, batch: int, *, in_patches: bool) -> int:

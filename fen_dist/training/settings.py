@@ -48,7 +48,8 @@ class TrainSettings:
     for each GPU; more if meshes are tiny or of mixed sizes, fewer if windows are few."""
     patch_nodes: int | None = setting(None, ge=0, automatic=True, added=True, format_1=0)
     """Train and validate on pieces of the mesh of about this many nodes; 0 for whole meshes.
-    Default: 1,024 (in 3-D, 4,096), if a training mesh is over eight times as large."""
+    Default: 1,024 (in 3-D, 4,096), if a training mesh is over eight times as large, and all
+    training frames together 500 times."""
     micro_batch_cells: int | None = setting(None, Role.MACHINE, gt=0)
     """Windows share a solve up to this many cells. Default: 8,192 on a CPU, 262,144 on a GPU."""
     windows_per_epoch: int | None = setting(None, gt=0)

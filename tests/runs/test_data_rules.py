@@ -7,7 +7,7 @@ import xarray as xr
 import data_prep
 import fen_dist
 from fen_dist.train import main
-from tests.tiny import history, metrics, planned
+from tests.tiny import history, lake, metrics, planned
 
 X, Y = np.meshgrid(np.arange(5.0), np.arange(4.0))
 
@@ -77,3 +77,13 @@ def test_a_time_limit_alone_is_used_up(tiny, tmp_path):
     timed += [f"run.dir={tmp_path}", "train.max_time=1", "train.patience=1", "train.lr=1e-30"]
     assert main([*timed, "train.windows_per_epoch=1", "train.val_windows=1"]) == 0
     assert metrics(tmp_path)["seconds"] >= 1 and len(history(tmp_path)) > 2
+
+
+@pytest.mark.parametrize(
+    ("side", "frames", "model", "size"),
+    [(96, 90, [], 1024), (96, 40, [], 0), (60, 250, [], 0), (96, 90, ["model.pooling=true"], 0)],
+)
+def test_patches_are_for_large_meshes_with_long_records(tmp_path, side, frames, model, size):
+    data_prep.from_xarray(lake(side, frames)[["u"]], tmp_path / "a.zarr", nodes=1.0)
+    arguments = [f"data.store={tmp_path}/a.zarr", f"run.dir={tmp_path}/run", "model.drift=false"]
+    assert planned([*arguments, *model]).settings.train.patch_nodes == size
