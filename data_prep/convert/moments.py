@@ -23,7 +23,6 @@ class Moments:
         rows = values.reshape(-1, values.shape[-1])
         result = np.zeros((3, len(rows)))
         step = max(1, _VALUES_AT_ONCE // rows.shape[1])
-        # Reused, because Dask's workers give freed memory back to the system at once.
         buffer = np.empty((step, rows.shape[1]))
         for first in range(0, len(rows), step):
             part = rows[first : first + step]

@@ -16,6 +16,11 @@ Result = TypeVar("Result")
 LARGE_BYTES = 500_000_000
 """Below this, the job ends sooner in one process than a cluster takes to pay off."""
 _MAX_LOCAL_WORKERS = 4
+_WORKER_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+"""Dask has glibc return freed memory at once, and each task would fault all its pages in anew."""
 
 
 class TaskRunner(ExitStack):
@@ -55,7 +60,10 @@ class TaskRunner(ExitStack):
             count = min(CPU_COUNT, _MAX_LOCAL_WORKERS) if CPU_COUNT > 1 else 0
         if self._client is not None or not (address or count):
             return self._client
+        import dask
         from distributed import Client, LocalCluster
+
+        self.enter_context(dask.config.set(_WORKER_MEMORY))
 
         cluster = address or self.enter_context(
             LocalCluster(

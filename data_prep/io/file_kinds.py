@@ -20,7 +20,7 @@ EXODUS = r"\.(e|exo|ex2|exodus)(-s\d+)?(\.\d+\.\d+)?"
 WORKBOOK = r"\.(xls[xmb]?|ods)"
 READERS = {
     "scalar_flow": Reader("scalar_flow", (r"sim_\d+\.tar",)),
-    "tfrecord": Reader("tfrecord", (r"\.tfrecords?",)),
+    "tfrecord": Reader("tfrecord", (r"\.tfrecords?",), together=True, shares_work=True),
     "xarray": Reader("netcdf.datasets", (r"\.(nc[34]?|cdf|netcdf|zarr|gri?b[12]?)",)),
     "mesh": Reader(
         "meshes.series",

@@ -1,9 +1,11 @@
 """MeshGraphNets' TFRecord files, such as CylinderFlow, without TensorFlow."""
 
 import json
+import os
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,10 +17,11 @@ from google.protobuf import descriptor_pb2, message_factory
 from data_prep.io import limits
 from data_prep.io.errors import reading, require
 from data_prep.readers import splitting
-from data_prep.readers.piece import Field, Piece, components, is_precise
+from data_prep.readers.piece import Field, Piece, Workers, components, is_precise
 from data_prep.records import Domain
 from data_prep.settings import DataSettings
 
+_RECORDS_A_TASK = 8
 # The part of `tf.Example` that holds bytes. A field is its name, message type and repetition.
 _MESSAGES: dict[str, list[tuple[str, str | None, bool]]] = {
     "BytesList": [("value", None, True)],
@@ -29,63 +32,91 @@ _MESSAGES: dict[str, list[tuple[str, str | None, bool]]] = {
 }
 
 
-def scan(paths: list[str], settings: DataSettings) -> list[Piece]:
-    return [piece for path in paths for piece in _scan(path, settings)]
+def scan(paths: list[str], settings: DataSettings, workers: Workers) -> list[Piece]:
+    records = [record for path in paths for record in _records(path, settings)]
+    batches = [records[n : n + _RECORDS_A_TASK] for n in range(0, len(records), _RECORDS_A_TASK)]
+    return [piece for found in workers.map(_describe, batches, "Reading meshes") for piece in found]
 
 
-def _scan(path: str, settings: DataSettings) -> Iterator[Piece]:
+@dataclass(frozen=True)
+class _Record:
+    path: str
+    number: int
+    offset: int
+    features: dict[str, Any]
+    step: float
+
+    def read(self) -> dict[str, np.ndarray]:
+        with reading(self.path), Path(self.path).open("rb") as file:
+            file.seek(self.offset)
+            return _decode(_read_record(file, Path(self.path).stat().st_size), self.features)
+
+
+def _records(path: str, settings: DataSettings) -> Iterator[_Record]:
+    """Skip from one record's length to the next."""
     meta_path = Path(path).with_name("meta.json")
     require(meta_path.is_file(), f"{path} needs the data set's meta.json beside it.")
     with reading(str(meta_path)):
         meta = json.loads(meta_path.read_bytes())
         features = meta["features"]
-    step = settings.dt or meta.get("dt") or 1
-    size = Path(path).stat().st_size
-    with Path(path).open("rb") as file:
-        number = 0
+    step, size, number = float(settings.dt or meta.get("dt") or 1), Path(path).stat().st_size, 0
+    with reading(path), Path(path).open("rb") as file:
         while (offset := file.tell()) < size:
-            arrays = _decode(_read_record(file, size), features)
-            points, cells = arrays.pop("mesh_pos"), arrays.pop("cells")
-            require(
-                len(points) == 1 and cells.shape[-1] > points.shape[-1],
-                f"{path} holds a moving mesh or a surface, which are not supported.",
-            )
-            if cells.min() < 0 or cells.max() >= points.shape[1]:
-                raise ValueError(f"record {number} has cells with nodes that it lacks")
-            domain = Domain.of_points(points[0], cells=splitting.split(points[0], [cells[0]])[0])
-            fields: dict[str, Field] = {}
-            for name, values in arrays.items():
-                timed = features[name]["type"] == "dynamic"
-                precise = values.dtype.kind == "f" and is_precise(values.dtype)
-                fields |= components(name, values.shape[-1], Field(timed=timed, precise=precise))
-            frames = max(len(values) for values in arrays.values())
-            yield Piece(
-                path, domain, fields, partial(_load, path, offset, features), frames,
-                np.arange(frames) * float(step), time_units="s",
-                member=f"{Path(path).stem}/{number}",
-            )  # fmt: skip
+            yield _Record(path, number, offset, features, step)
+            file.seek(_read_length(file, size) + 4, os.SEEK_CUR)
             number += 1
 
 
-def _load(
-    path: str, offset: int, features: dict[str, Any], names: list[str], frames: np.ndarray
-) -> list[np.ndarray]:
-    with Path(path).open("rb") as file:
-        file.seek(offset)
-        arrays = _decode(_read_record(file, Path(path).stat().st_size), features)
+def _describe(records: list[_Record]) -> list[Piece]:
+    pieces = []
+    for record in records:
+        with reading(record.path):
+            pieces.append(_piece(record))
+    return pieces
+
+
+def _piece(record: _Record) -> Piece:
+    path, arrays = record.path, record.read()
+    points, cells = arrays.pop("mesh_pos"), arrays.pop("cells")
+    require(
+        len(points) == 1 and cells.shape[-1] > points.shape[-1],
+        f"{path} holds a moving mesh or a surface, which are not supported.",
+    )
+    if cells.min() < 0 or cells.max() >= points.shape[1]:
+        raise ValueError(f"record {record.number} has cells with nodes that it lacks")
+    domain = Domain.of_points(points[0], cells=splitting.split(points[0], [cells[0]])[0])
+    fields: dict[str, Field] = {}
+    for name, values in arrays.items():
+        timed = record.features[name]["type"] == "dynamic"
+        precise = values.dtype.kind == "f" and is_precise(values.dtype)
+        fields |= components(name, values.shape[-1], Field(timed=timed, precise=precise))
+    frames = max(len(values) for values in arrays.values())
+    return Piece(
+        path, domain, fields, partial(_load, record), frames, np.arange(frames) * record.step,
+        time_units="s", member=f"{Path(path).stem}/{record.number}",
+    )  # fmt: skip
+
+
+def _load(record: _Record, names: list[str], frames: np.ndarray) -> list[np.ndarray]:
+    arrays = record.read()
     columns = {
         key: values[..., index]
         for name, values in arrays.items()
         for index, key in enumerate(components(name, values.shape[-1], Field()))
     }
-    return [columns[name][frames] if len(columns[name]) > 1 else columns[name] for name in names]
+    return [x if len(x) in (1, len(frames)) else x[frames] for x in map(columns.__getitem__, names)]
+
+
+def _read_length(file: BinaryIO, size: int) -> int:
+    where = f"the record at byte {file.tell():,}"
+    (length,) = struct.unpack("<Q", _read_checked(file, 8, size, where))
+    limits.check(length, limits.MAX_RECORD_BYTES, f"bytes in {where} of {file.name}", "Split it.")
+    return int(length)
 
 
 def _read_record(file: BinaryIO, size: int) -> bytes:
     where = f"the record at byte {file.tell():,}"
-    (length,) = struct.unpack("<Q", _read_checked(file, 8, size, where))
-    limits.check(length, limits.MAX_RECORD_BYTES, f"bytes in {where} of {file.name}", "Split it.")
-    return _read_checked(file, length, size, where)
+    return _read_checked(file, _read_length(file, size), size, where)
 
 
 def _read_checked(file: BinaryIO, length: int, size: int, where: str) -> bytes:

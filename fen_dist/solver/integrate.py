@@ -117,7 +117,7 @@ def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
 
     def norm(error: Tensor) -> Tensor:
         if len(entries) == 1:
-            return error.detach().square().mean().sqrt()
+            return error.detach().norm() / math.sqrt(error.numel())
         squares = error.detach().square().sum(dim=0)
         by_window = torch.zeros_like(entries).scatter_add_(0, inputs.window, squares)
         return (by_window / entries).max().sqrt()

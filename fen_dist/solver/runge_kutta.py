@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 SAFETY, LEAST_FACTOR, MOST_FACTOR = 0.9, 0.2, 10.0
+_NODES_AT_ONCE = 2**17
 
 
 class SolverFailure(Exception):
@@ -85,10 +86,9 @@ class StepControl:
     @torch.no_grad()
     def ratio(self, error: Tensor, before: Tensor, after: Tensor) -> float:
         """Divide `error` by the tolerance, return its norm: a step's one wait for the device."""
-        size = before.abs()  # In place from here on, since a large mesh's state is large.
-        size.clamp_(min=after).neg_().clamp_(max=after).mul_(-self.rtol).add_(self.atol)
-        error.div_(size)
-        del size
+        parts = (x.split(_NODES_AT_ONCE, dim=-1) for x in (error, before, after))
+        for own, start, end in zip(*parts, strict=True):
+            own.div_(self.atol + self.rtol * start.abs().maximum(end.abs()))
         return float(self.norm(error))
 
     def next_step(self, step: float, ratio: float, order: int) -> float:
