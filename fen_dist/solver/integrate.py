@@ -112,12 +112,15 @@ def _by_torchdiffeq(
 
 
 def _worst_window(inputs: Inputs, rows: int) -> Callable[[Tensor], Tensor]:
-    """The largest of the windows' RMS errors, so that each window meets the tolerance."""
+    """The largest of the windows' RMS errors, so that each window meets the tolerance.
+
+    It may overwrite its argument, which in both solvers is a quotient that is not used again.
+    """
     entries = inputs.to_device(np.array(inputs.sizes) * rows)
 
     def norm(error: Tensor) -> Tensor:
         if len(entries) == 1:
-            return error.detach().norm() / math.sqrt(error.numel())
+            return error.detach().square_().mean().sqrt()
         squares = error.detach().square().sum(dim=0)
         by_window = torch.zeros_like(entries).scatter_add_(0, inputs.window, squares)
         return (by_window / entries).max().sqrt()

@@ -14,6 +14,7 @@ import xarray as xr
 from benchmarks.paper_files import example, flow, record, write_plume
 from data_prep.io.errors import UserError, reading
 from data_prep.readers import tfrecord
+from data_prep.readers.piece import Workers
 from data_prep.settings import DataSettings
 from fen_dist import prepare, train
 from tests.data_prep.samples import TINY_RUN, build, coordinates, only, saved, sea
@@ -179,6 +180,7 @@ def test_damaged_records_are_named_with_the_cause(tmp_path, small_example):
 
 def test_fuzzed_records_are_read_or_refused(tmp_path, small_example):
     rng, path, refused = np.random.default_rng(0), tmp_path / "train.tfrecord", []
+    here = Workers(tmp_path, lambda task, items, _: map(task, items))
     for attempt in range(600):
         # Half are damaged inside valid checksums, so that they reach the parser proper.
         inside = attempt % 2
@@ -190,7 +192,7 @@ def test_fuzzed_records_are_read_or_refused(tmp_path, small_example):
         path.write_bytes(record(bytes(content)) if inside else content)
         try:
             with reading(str(path)):
-                (piece,) = tfrecord.scan([str(path)], DataSettings())
+                (piece,) = tfrecord.scan([str(path)], DataSettings(), here)
         except UserError as error:
             refused.append(str(error))
         else:
