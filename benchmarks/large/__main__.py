@@ -7,6 +7,7 @@ FOLDER keeps the simulated inputs, and needs 35 GB for all jobs. DATA holds the 
 
 import argparse
 import json
+import logging
 import os
 import resource
 import shutil
@@ -138,6 +139,7 @@ class Jobs:
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         print("disk:", timed(500, f"data.store={store}", limit=limit))
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
         server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
         server.start()
         try:

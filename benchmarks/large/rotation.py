@@ -16,6 +16,7 @@ from fen_dist.fem.assembly import node_sum
 from fen_dist.fem.derivatives import Derivatives
 from fen_dist.fem.geometry import Geometry
 
+DAMPING = 0.3
 HILL = np.array([0.8, -0.6, 0.0])
 AXES = {"sphere": np.array([0.6, 0.8, 0.0]), "plane": np.array([0.0, 0.0, 1.0])}
 
@@ -44,13 +45,20 @@ def by_elements(mesh: Geometry, axis: np.ndarray):
 
 
 def by_recovery(mesh: Geometry, axis: np.ndarray):
-    """As `latent_fen` transports."""
+    """As `latent_fen` transports. Such stencils need damping, which the model has to learn."""
     derivatives, points = Derivatives.on([mesh]), in_3d(mesh.points)
     directions = np.eye(3)[:2]
     if mesh.on_sphere:
         directions = sphere.smooth_components(points) @ sphere.east_north(points)
     velocity = torch.tensor(directions @ np.cross(axis, points)[..., None])[..., 0]
-    return lambda t, u: -(velocity / derivatives.length * derivatives(u.T)[:, 1:-2]).sum(1)[None]
+    velocity = velocity / derivatives.length
+
+    def rate(t, u):
+        _, *gradient, _, to_mean = derivatives(u.T).T
+        fourth_order = -DAMPING * velocity.norm(dim=1) * derivatives(to_mean[:, None])[:, -1]
+        return (fourth_order - (velocity.T * torch.stack(gradient)).sum(dim=0))[None]
+
+    return rate
 
 
 def error(operator, surface: str, count: int) -> float:
@@ -59,13 +67,13 @@ def error(operator, surface: str, count: int) -> float:
     hill = torch.tensor(np.exp(-2 * np.square(in_3d(mesh.points) - HILL).sum(axis=1)))
     rate, inner = operator(mesh, axis), mesh.points.norm(dim=0) < 2.7
     times = torch.linspace(0, 2 * np.pi, 2, dtype=torch.float64)
-    options = {"method": "rk4", "options": {"step_size": 2 * mesh.spacing / 3}}
+    options = {"method": "rk4", "options": {"step_size": mesh.spacing / 3}}
     solved = odeint(lambda t, u: rate(t, u) * inner, hill[None], times, **options)[-1, 0]
     return float(((solved - hill).square() @ mesh.mass / (hill.square() @ mesh.mass)).sqrt())
 
 
 def main() -> None:
-    counts = 500, 2000, 8000, 32_000
+    counts = 500, 2000, 8000
     print("nodes on the sphere:", counts)
     for operator in (by_elements, by_recovery):
         for surface in AXES:

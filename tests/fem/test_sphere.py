@@ -15,7 +15,8 @@ def test_the_error_falls_as_it_does_in_the_plane(operator):
         np.array([rotation.error(operator, surface, count) for count in (500, 2000)])
         for surface in ("sphere", "plane")
     )
-    assert ours[0] > 2 * ours[1] and (ours < 1.25 * plane).all()
+    assert ours[0] > 2 * ours[1] and plane[0] > 2 * plane[1]
+    assert (ours < 1.25 * plane).all()
 
 
 def test_the_mass_sums_to_the_spheres_area():

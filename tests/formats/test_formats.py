@@ -92,6 +92,19 @@ def test_an_old_store_holds_its_values(old, tmp_path):
     np.testing.assert_allclose(trajectory.values[0:32][..., 0], source, atol=1e-6)
 
 
+def test_an_old_store_takes_later_frames(old):
+    (before,), fingerprint = level(old).trajectories, level(old).fingerprint
+    settings = json.loads((old / "wave.zarr/manifest.json").read_text())["settings"]
+    source = xr.load_dataset(write_wave(old / "wave.nc", frames=150)).u
+    data = DataSettings("wave.nc", "wave.zarr", split=settings["split"])
+    after = pipeline.prepare(data, append=True)
+    x, y = (xr.DataArray(axis) for axis in before.mesh.points.T)
+    np.testing.assert_allclose(
+        after.trajectories[0].values[:][..., 0], source.sel(x=x, y=y), atol=1e-6
+    )
+    assert after.fingerprint == fingerprint and describe.main(["data.store=wave.zarr"]) == 0
+
+
 @pytest.mark.parametrize("name", ["tfen", "flux_fen"])
 def test_an_old_model_gives_the_forecast_that_it_gave(old, name):
     forecast = fen_dist.load(old / name).forecast(level(old), steps=3).u

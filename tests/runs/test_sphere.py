@@ -10,7 +10,7 @@ import fen_dist
 from data_prep.io.errors import UserError
 from fen_dist.scaling import Scaling
 from fen_dist.windows.loader import Loader
-from tests.globe import globe
+from tests.globe import globe, wind
 from tests.meshes import random_model
 from tests.tiny import metrics
 
@@ -108,3 +108,19 @@ def test_a_baseline_says_that_it_has_no_vectors(run, tmp_path):
     with pytest.raises(UserError, match=r"ct_mpnn cannot treat.*data\.vectors=\[\]"):
         fit(str(run[1].parent / "a.zarr"), tmp_path / "run", "ct_mpnn")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", ["ct_mpnn", "gwn", "pa_dgn"])
+def test_a_baseline_takes_scalars(tmp_path, name):
+    level = data_prep.from_xarray(globe(30).h, tmp_path / "a.zarr", nodes=40)
+    forecast = fit(level.store, tmp_path / "run", name).forecast(at="source")
+    assert forecast.h.shape == (3, 19, 36) and np.isfinite(forecast.h).all()
+
+
+def test_a_new_mesh_forecasts_at_any_place_with_members(run):
+    places = [[0, 90], [90, 90], [180, 10], [-180, 10]]
+    forecast = run[0].forecast(globe(40), nodes=400, at=places, members=3, steps=1)
+    u, v = forecast.u.values[0], forecast.v.values[0]
+    np.testing.assert_allclose([u, v], wind(*np.transpose(places), angle=4.0), atol=0.1)
+    np.testing.assert_allclose([u[1], v[1], u[2]], [v[0], -u[0], u[3]], atol=1e-3)
+    assert np.isfinite(forecast.u_members).all()

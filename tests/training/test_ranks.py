@@ -15,7 +15,7 @@ from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingFailed
 from fen_dist.windows.order import share_out
 from tests.processes import on_ranks
-from tests.tiny import history, planned
+from tests.tiny import history, lake, planned
 
 pytestmark = pytest.mark.slow
 
@@ -115,3 +115,19 @@ def test_the_history_shows_how_long_ranks_wait_for_each_other(tiny, tmp_path):
     epoch = on_ranks(2, train_with_a_straggler, plan)[0]
     # One rank of two waits for six of the other's seven pauses.
     assert 0.5 * (6 * 0.3 / 2) < epoch["waiting_seconds"] < epoch["seconds"]
+
+
+def test_workers_share_patches_and_whole_windows_as_one_would_take_them(tiny, tmp_path):
+    lake(16, frames=30).to_netcdf(tmp_path / "lake.nc")
+    arguments = [*tiny[1:], f"data.source={tmp_path}/lake.nc", f"data.store={tmp_path}/lake.zarr"]
+    arguments += ["train.patch_nodes=90", "train.windows_per_epoch=8", "train.epochs=1"]
+    arguments += ["solver.method=rk4", "train.optimiser=adam"]
+    alone = execute(planned([*arguments, f"run.dir={tmp_path}/one"]), Ranks())
+    shared, _ = on_ranks(2, executed, planned([*arguments, f"run.dir={tmp_path}/two"]))
+    assert shared["test"]["mae"] == pytest.approx(alone["test"]["mae"], rel=1e-3)
+    (one,), (two,) = history(tmp_path / "one"), history(tmp_path / "two")
+    assert two["val_mae"] == pytest.approx(one["val_mae"], rel=1e-3)
+
+
+def executed(ranks, plan):
+    return execute(plan, ranks)

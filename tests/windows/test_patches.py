@@ -15,6 +15,7 @@ from fen_dist.scaling import Scaling
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.patches import Patches
 from fen_dist.windows.splits import Windows
+from tests.globe import globe
 from tests.meshes import random_model, relative
 from tests.tiny import lake
 
@@ -112,3 +113,21 @@ def test_blocks_of_nodes_give_what_all_at_once_do(level, monkeypatch, settings):
             terms = model.term_rates(*at_start).values()
             results.append([model(inputs).values - inputs.state, *terms, model.velocity(*at_start)])
     assert all(relative(*pair) < 1e-4 for pair in zip(*results, strict=True))
+
+
+@pytest.mark.parametrize("kind", ["periodic", "sphere", "solid"])
+def test_patches_cover_a_mesh_of_any_kind(tmp_path, kind):
+    cube = xr.DataArray(np.ones((2, 12, 12, 12)), dims=("time", "z", "y", "x"))
+    data, settings = {
+        "periodic": (lake(30).u.fillna(0).assign_coords(x=range(30)), {"periodic": [30, 0]}),
+        "sphere": (globe(), {}),
+        "solid": (cube.assign_coords({dim: np.arange(12.0) for dim in "xyz"}), {}),
+    }[kind]
+    level = data_prep.from_xarray(data, tmp_path / "a.zarr", **settings)
+    loader, whole = Loader(Scaling.fit(level.statistics, level.schema)), level.trajectories[0].mesh
+    mass, weights = np.zeros((2, len(whole.points)))
+    for patch in (trajectory.mesh for trajectory in all_patches(level, 300)):
+        weights[patch.nodes] += patch.weights
+        mass[patch.nodes] += loader.scaled(patch).tensors[0].mass.numpy() * (patch.weights > 0)
+    np.testing.assert_array_equal(weights, whole.weights)
+    np.testing.assert_allclose(mass, loader.scaled(whole).tensors[0].mass, rtol=1e-6)
