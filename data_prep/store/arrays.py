@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -93,17 +93,24 @@ class Array:
         sizes = zip(shape or self.shape, self.chunk_shape, strict=True)
         return list(product(*(range(-(-size // chunk)) for size, chunk in sizes)))
 
-    def read_chunk(self, position: Position) -> np.ndarray:
+    def read_chunks(self, positions: list[Position]) -> Iterator[np.ndarray]:
         """Zarr takes a missing chunk for the fill value. We write all, so none may be missing."""
-        with _checked(self.store, self.path):
-            if (content := keys.read(self.store, self._key(position))) is None:
-                raise FileNotFoundError(f"{self._key(position)} is missing")
-            return chunks.decode(content, self.metadata["data_type"], self.chunk_shape)
+        names = [self._key(position) for position in positions]
+        # They are decoded in this thread, since glibc keeps freed memory apart for each thread.
+        contents = keys.in_parallel(self.store, partial(keys.read, self.store), names)
+        for name, content in zip(names, contents, strict=True):
+            with _checked(self.store, self.path):
+                if content is None:
+                    raise FileNotFoundError(f"{name} is missing")
+                chunk = chunks.decode(content, self.metadata["data_type"], self.chunk_shape)
+            yield chunk
+
+    def read_chunk(self, position: Position) -> np.ndarray:
+        return next(self.read_chunks([position]))
 
     def read(self) -> np.ndarray:
         values, positions = np.empty(self.shape, self.dtype), self.positions()
-        found = keys.in_parallel(self.store, self.read_chunk, positions)
-        for position, chunk in zip(positions, found, strict=True):
+        for position, chunk in zip(positions, self.read_chunks(positions), strict=True):
             part = values[self._index(position)]
             part[...] = chunk[tuple(map(slice, part.shape))]
         return values

@@ -3,12 +3,12 @@
 import math
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
 
-from data_prep.store import keys
 from data_prep.store.arrays import Array, Position
 
 CACHE_BYTES = 256_000_000
@@ -24,13 +24,17 @@ class ChunkCache(LRUCache[tuple[str, Position], np.ndarray]):
     def __reduce__(self) -> tuple[Any, ...]:
         return ChunkCache, ()
 
-    @cachedmethod(
-        cache=lambda self: self,
-        key=lambda _, array, position: (array.path, position),
-        lock=lambda self: self.lock,
-    )
-    def read(self, array: Array, position: Position) -> np.ndarray:
-        return array.read_chunk(position)
+    def read(self, array: Array, positions: list[Position]) -> Iterator[np.ndarray]:
+        with self.lock:
+            found = [self.get((array.path, position)) for position in positions]
+        missing = [x for x, chunk in zip(positions, found, strict=True) if chunk is None]
+        fetched = array.read_chunks(missing)
+        for position, chunk in zip(positions, found, strict=True):
+            if chunk is None:
+                chunk = next(fetched)
+                with self.lock, suppress(ValueError):  # It is larger than the whole cache.
+                    self[array.path, position] = chunk
+            yield chunk
 
 
 class StoredFrames:
@@ -74,10 +78,7 @@ class StoredFrames:
             with self._cache.lock:
                 self._cache.clear()
 
-        def read(position: Position) -> np.ndarray:
-            return array.read_chunk(position) if floods else self._cache.read(array, position)
-
-        found = keys.in_parallel(array.store, read, positions)
+        found = array.read_chunks(positions) if floods else self._cache.read(array, positions)
         for (row, column, _), chunk in zip(positions, found, strict=True):
             (places, own), offset = columns[column], first - row * length
             part = chunk[max(offset, 0) : offset + len(values)]

@@ -108,7 +108,7 @@ class ModelSettings:
     """`latent_fen`: the share of first-layer units that each training window goes without."""
     smoothness: float | None = setting(None, ge=0, automatic=True, added=True)
     """`latent_fen`: the weight in the loss of the hidden fields' squared second difference in
-    time. It keeps the ODE from growing stiff. Default: 10, and 2 on the sphere."""
+    time. It keeps the ODE from growing stiff."""
     pooling: bool | None = setting(None, automatic=True, added=True)
     """`latent_fen`: lets every node see the domain's means and second moments, across land too.
     It suits data whose frames are each normalised as a whole."""

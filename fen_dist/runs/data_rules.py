@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -30,15 +29,15 @@ is then a fixed pattern's, in which the changes would be lost."""
 LONGEST_CYCLE, LONGEST_FAST_CYCLE = 255, 8
 FAST_CYCLE_GAIN = 0.99
 """A fast cycle counts if it brings persistence's error below this share."""
-ON_SPHERE: dict[str, Any] = {"memory_stages": 6, "smoothness": 2.0}
-"""Global weather comes from far away, and changes much from frame to frame."""
+GLOBAL_STAGES = 6
+"""On the globe, weather comes from further away than two stencils reach."""
 _COMPARED_WINDOWS = 64
 
 
 def with_data_rules(model: ModelSettings, train: Windows, scaling: Scaling) -> ModelSettings:
-    """Fill in, and say, what is unset of the cycles and `drift`; and of `ON_SPHERE`."""
-    if scaling.on_sphere:
-        model = replace(model, **{k: x for k, x in ON_SPHERE.items() if getattr(model, k) is None})
+    """Fill in, and say, what is unset of the cycles and `drift`."""
+    if model.memory_stages is None and scaling.on_sphere:
+        model = replace(model, memory_stages=GLOBAL_STAGES)
     if model.cycles is None:
         found = calendar_cycles(train.level, FEWEST_CYCLES)
         model = replace(model, cycles=list(found.values()))

@@ -15,13 +15,13 @@ from fen_dist.models.fen.terms import GAIN
 from fen_dist.models.registry import build_model
 from fen_dist.models.settings import MODELS, ResolvedModelSettings
 from fen_dist.runs.bounds import bounds_by_rule
-from fen_dist.runs.data_rules import ON_SPHERE, with_data_rules
+from fen_dist.runs.data_rules import with_data_rules
 from fen_dist.scaling import Scaling
 from fen_dist.windows.splits import Windows
 
 PARENT = "parent.safetensors"
 """A run's own copy of `train.init_from`, which may be trained on, moved or deleted afterwards."""
-_FROM_DATA = ("cycles", "cycle_steps", "mean_cycle", "drift", *ON_SPHERE)
+_FROM_DATA = ("cycles", "cycle_steps", "mean_cycle", "drift", "memory_stages")
 
 
 def load_parent(settings: Settings) -> SavedModel | None:
