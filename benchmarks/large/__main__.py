@@ -100,11 +100,9 @@ class Jobs:
 
     def agulhas(self) -> None:
         store = self._store("agulhas", self.data / "globcurrent-agulhas", "agulhas")
-        for size in (0, 1024):
-            print(
-                f"patches of {size}:",
-                timed(0, store, "data.nodes=1.0", f"train.patch_nodes={size}"),
-            )
+        settings = store, "data.nodes=1.0", "train.precision=bf16", "train.val_windows=24"
+        for size in (0, 1000):
+            print(f"patches of {size}:", timed(0, *settings, f"train.patch_nodes={size}"))
 
     def trajectories(self) -> None:
         source, store = inputs.tiny_runs(self.folder, 10_000), self._empty("runs.zarr")

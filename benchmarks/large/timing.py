@@ -61,7 +61,7 @@ def measure(steps: int, arguments: list[str], folder: str) -> dict[str, float]:
     }
     if not steps:
         both = {"model": training.model.eval(), "same": Persistence(training.loader.scaling)}
-        scores = score(both, training.val, training.loader, Ranks())
+        scores = score(both, training.val.spaced(48), training.loader, Ranks())
         found["whole-mesh validation"] = scores["model"].errors.mae / scores["same"].errors.mae
         found["seconds"] = training.progress.seconds
     return found

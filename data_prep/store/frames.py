@@ -69,7 +69,7 @@ class StoredFrames:
         length, width, _ = array.chunk_shape
         columns = {number: x for number, *x in _columns(array.shape[1], width, nodes)}
         rows = range(first // length, (first + len(values) - 1) // length + 1)
-        positions = [(row, column, 0) for row in rows for column in columns]
+        positions: list[Position] = [(row, column, 0) for row in rows for column in columns]
         # A window of a whole large mesh is gone from the cache before the next, and its solve
         # needs the memory.
         size = len(positions) * math.prod(array.chunk_shape) * self.dtype.itemsize
