@@ -35,12 +35,13 @@ class Network(nn.Module):
     def forward(self, x: Tensor, shift: Tensor, kept: Tensor | None, dtype: torch.dtype) -> Tensor:
         """Run in `dtype`. `kept` scales the first layer's units, for dropout."""
         x, given = x.to(dtype), x.dtype
-        y = silu(_layer(self.first, x) + shift.to(dtype))
+        y = silu(row_product(x, self.first.weight.to(dtype), shift.to(dtype)))
         if kept is not None:
             y = y * kept
         for layer in self.hidden:
             y = silu(_layer(layer, y))
-        return _layer(self.last, y).add(_layer(self.skip, x), alpha=SKIP_GAIN).to(given)
+        skip = (SKIP_GAIN * self.skip.weight).to(dtype)
+        return row_product(x, skip, _layer(self.last, y)).to(given)
 
 
 def _layer(layer: nn.Module, x: Tensor) -> Tensor:
