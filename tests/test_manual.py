@@ -36,7 +36,7 @@ def test_the_training_pages_commands_run():
     Path("currents").mkdir()
     write_wave("currents/wave.nc")
     for command in commands("training.md"):
-        run(*command, *SMALL)
+        run(*command, *SMALL, "train.patience=null")  # So small a run may stall for ten epochs.
     assert len(history("runs/currents")) == 50
 
 
