@@ -86,7 +86,7 @@ class Derivatives:
         result: Tensor = _Differentiate.apply(
             z.contiguous(), *self.matrix.tensors, *self.transpose.tensors
         )
-        return result.view(len(z), -1) if nodes is ALL else result.view(len(z), -1)[nodes]
+        return result.view(len(z), -1)
 
 
 class BlockDerivatives:

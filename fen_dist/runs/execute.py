@@ -131,8 +131,8 @@ def score_run(
     """
     splits = {split: Windows.of_split(windows.level, split, windows.horizon) for split in SPLITS}
     verifier = Verifier(saved, splits["train"], above, loader=loader)
-    most = max(FEWEST_SCORED, int(SCORED_CELLS // windows.cells.mean()))
-    most = most if windows.cells.mean() > LARGE_MESH else max(map(len, splits.values()))
+    cells = windows.cells.mean()
+    most = max(FEWEST_SCORED, int(SCORED_CELLS // cells)) if cells > LARGE_MESH else None
     val, test = (verifier(splits[x].spaced(most), x, ranks) for x in ("val", "test"))
     if ranks.leads:
         folder.write_table(NODE_SCORES, test.by_node)
