@@ -212,4 +212,4 @@ def _copy(task: _Copy) -> tuple[np.ndarray, Moments | None]:
     state = found[0]
     trained = state if task.trained.all() else state[task.trained]
     counts = np.array([frame.size - np.count_nonzero(np.isnan(frame)) for frame in state])
-    return counts, Moments.over_frames(trained) if len(trained) else None
+    return counts, Moments.of(np.moveaxis(trained, 0, -1)) if len(trained) else None

@@ -22,37 +22,20 @@ class Moments:
         """Reduce the last axis, a few rows at a time, which then stay in the cache."""
         rows = values.reshape(-1, values.shape[-1])
         result = np.zeros((3, len(rows)))
-        step = max(1, _VALUES_AT_ONCE // rows.shape[1])
-        buffer = np.empty((step, rows.shape[1]))
+        # Rows that are interleaved in memory are only fast if many are taken together.
+        step = max(1 if rows.flags.c_contiguous else 256, _VALUES_AT_ONCE // rows.shape[1])
         for first in range(0, len(rows), step):
-            part = rows[first : first + step]
-            offsets, missing = buffer[: len(part)], np.isnan(part)
-            count = rows.shape[1] - missing.sum(axis=1, dtype=np.int32)
+            part, own = rows[first : first + step], result[:, first : first + step]
             # Measured from one of the values, the sums lose no digits to a large mean.
-            origin = np.where(count, part[np.arange(len(part)), missing.argmin(axis=1)], 0)
-            np.subtract(part, origin[:, None], out=offsets, dtype=np.float64)
-            np.copyto(offsets, 0, where=missing)
-            shift = offsets.sum(axis=1) / np.maximum(count, 1)
-            squares = np.einsum("ij,ij->i", offsets, offsets) - count * shift**2
-            result[:, first : first + step] = count, origin + shift, squares.clip(0)
-        return cls(*result.reshape(3, *values.shape[:-1]))
-
-    @classmethod
-    def over_frames(cls, values: np.ndarray) -> "Moments":
-        """Reduce the first axis. That is several times faster than moving it to the end."""
-        columns = values.reshape(len(values), -1)
-        result = np.zeros((3, columns.shape[1]))
-        step = max(256, _VALUES_AT_ONCE // len(columns))
-        for first in range(0, columns.shape[1], step):
-            part = columns[:, first : first + step]
-            origin, missing = np.nan_to_num(np.fmax.reduce(part)), np.isnan(part)
-            offsets, count = np.subtract(part, origin, dtype=np.float64), len(part)
+            origin, missing = np.nan_to_num(np.fmax.reduce(part, axis=1)), np.isnan(part)
+            offsets, own[0] = np.subtract(part, origin[:, None], dtype=np.float64), part.shape[1]
             if missing.any():
-                offsets[missing], count = 0, len(part) - missing.sum(axis=0)
-            shift = offsets.sum(axis=0) / np.maximum(count, 1)
-            squares = np.einsum("ij,ij->j", offsets, offsets) - count * shift**2
-            result[:, first : first + step] = count + 0 * shift, origin + shift, squares.clip(0)
-        return cls(*result.reshape(3, *values.shape[1:]))
+                np.copyto(offsets, 0, where=missing)
+                own[0] -= missing.sum(axis=1, dtype=np.int32)
+            shift = offsets.sum(axis=1) / np.maximum(own[0], 1)
+            squares = np.einsum("ij,ij->i", offsets, offsets) - own[0] * shift**2
+            own[1:] = origin + shift, squares.clip(0)
+        return cls(*result.reshape(3, *values.shape[:-1]))
 
     @classmethod
     def join(cls, parts: Sequence["Moments"]) -> "Moments":

@@ -63,12 +63,9 @@ class LevelGroup(Group):
         return np.concatenate([np.arange(rows.start, rows.stop) for rows in self.origins])
 
     def splits(self, entries: Mapping[int, TrajectoryEntry]) -> np.ndarray:
-        """Return each row's split: 0 for training, 1 for validation and 2 for test."""
-        found = (
-            np.searchsorted(entries[own.trajectory].cuts[:2], own.frames, "right")
-            for own in self.segments
-        )
-        return np.concatenate(list(found)).astype(np.int8)
+        """Return each row's split."""
+        found = [entries[own.trajectory].splits(own.frames) for own in self.segments]
+        return np.concatenate(found).astype(np.int8)
 
 
 def bundle_name(number: int) -> str:

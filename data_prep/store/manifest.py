@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from data_prep.assemble.splits import Cuts
 from data_prep.io.errors import UserError, require
 from data_prep.io.formats import from_tree, require_known_format, to_tree
@@ -38,6 +40,10 @@ class TrajectoryEntry:
     @property
     def frames(self) -> int:
         return self.cuts[2]
+
+    def splits(self, frames: range) -> np.ndarray:
+        """Return each frame's split: 0 for training, 1 for validation and 2 for test."""
+        return np.searchsorted(self.cuts[:2], frames, "right")
 
 
 @dataclass(frozen=True)

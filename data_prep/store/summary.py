@@ -124,7 +124,7 @@ def _variables(store: str, manifest: Manifest) -> list[str]:
         counts = arrays.read(store, f"source/{group.name}/observed")
         for segment in group.segments:
             entry = manifest.trajectories[segment.trajectory]
-            parts = np.searchsorted(entry.cuts[:2], segment.frames, "right")
+            parts = entry.splits(segment.frames)
             np.add.at(observed, parts, counts[segment.rows])
             possible += np.bincount(parts, minlength=3) * entry.usable
     missing = [

@@ -27,7 +27,8 @@ KERNEL_VARIANCE = 1.2**2
 NUGGET = 0.02
 """The variance of the values' noise. It keeps nodes that lie close together from large weights."""
 TREND_VARIANCES = (100.0, 1.0, 0.1)
-"""The prior of the constant, the linear and the quadratic part."""
+"""The prior of the constant, the linear and the quadratic part. It makes a unit slope come out as
+0.99. With a looser one, features a few nodes wide move less exactly, and forecasts are worse."""
 EVEN_SPACINGS = (0.6, 1.6)
 """Scattered points differ this much from their mean spacing. Beyond it, a mesh is graded."""
 _NODES_AT_ONCE = 512

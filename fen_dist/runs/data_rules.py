@@ -10,7 +10,7 @@ import torch
 from fen_dist.batch import Forecast, Inputs, TrainingSummary
 from fen_dist.evaluation.calendar_references import LastCycle, calendar_cycles
 from fen_dist.evaluation.references import Persistence, fitting_batches, fitting_sample
-from fen_dist.evaluation.scoring import score
+from fen_dist.evaluation.scoring import Score, score
 from fen_dist.models.history import FEWEST_MEAN_CYCLES, TRAILING_STEPS, History
 from fen_dist.models.settings import ModelSettings
 from fen_dist.ranks import Ranks
@@ -110,8 +110,7 @@ def _fast_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> int:
 
     plain, some = Persistence(scaling), fitting_sample(train, _COMPARED_WINDOWS)
     scores = score({"plain": plain, "cycle": with_cycle}, some, Loader(scaling, context), Ranks())
-    without, cycle = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
-    return steps if cycle < FAST_CYCLE_GAIN * without else 0
+    return steps if _helps(scores, scaling, FAST_CYCLE_GAIN) else 0
 
 
 def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> float:
@@ -119,15 +118,17 @@ def _helpful_cycle(model: ModelSettings, train: Windows, scaling: Scaling) -> fl
     whole = train[train.starts[:, 1] >= steps]
     if not 2 <= steps <= min(LONGEST_CYCLE, (model.context or math.inf) - 1) or not len(whole):
         return 0.0
-    plain, rules = (
-        {"persistence": Persistence(scaling)},
-        {"cycle": LastCycle(min(model.cycles or [])).change},
-    )
-    scores = score(
-        plain, fitting_sample(whole, _COMPARED_WINDOWS), Loader(scaling), Ranks(), rules=rules
-    )
-    persistence, cycle = (np.nansum(x.errors.by_feature() / scaling.std) for x in scores.values())
-    return steps if cycle < persistence else 0.0
+    plain = {"plain": Persistence(scaling)}
+    rules = {"cycle": LastCycle(min(model.cycles or [])).change}
+    some = fitting_sample(whole, _COMPARED_WINDOWS)
+    scores = score(plain, some, Loader(scaling), Ranks(), rules=rules)
+    return steps if _helps(scores, scaling) else 0.0
+
+
+def _helps(scores: dict[str, Score], scaling: Scaling, share: float = 1.0) -> bool:
+    """Whether the error with the cycle is below this share of the plain one."""
+    errors = {name: np.nansum(x.errors.by_feature() / scaling.std) for name, x in scores.items()}
+    return bool(errors["cycle"] < share * errors["plain"])
 
 
 def _drifting(train: Windows, scaling: Scaling) -> list[str]:

@@ -127,15 +127,8 @@ def _samples(
         parts = (_at(nodes, inputs, rows) for rows in (situation.rows(values), iter(errors)))
         for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
             found[number] = sample
-        del (
-            batch,
-            inputs,
-            values,
-            situation,
-            known,
-            errors,
-            parts,
-        )  # The next solve needs the memory.
+        # The next solve needs the memory.
+        del batch, inputs, values, situation, known, errors, parts
     found = {number: x for share in ranks.gather(found) for number, x in share.items()}
     meshes = (windows.trajectory(number).mesh for number in range(len(windows)))
     return [_Sample(mesh, *found[number]) for number, mesh in enumerate(meshes)]

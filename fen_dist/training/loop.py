@@ -55,7 +55,9 @@ class Training:
         self.stepper = Stepper(self.model, self.loader, s, weights, self.ranks)
         self.patches = patches_for(self.model.settings, s.patch_nodes)
         size = s.patch_nodes if self.val_patch_nodes is None else self.val_patch_nodes
-        self.val_patches = patches_for(self.model.settings, size)
+        self.val_patches = (
+            self.patches if size == s.patch_nodes else patches_for(self.model.settings, size)
+        )
         self.per_epoch = windows_an_epoch(
             s, len(self.train), s.batch_size, in_patches=bool(self.patches)
         )
