@@ -19,7 +19,6 @@ import torch
 import xarray as xr
 
 from fen_dist.config.settings import RunSettings
-from fen_dist.distributed.capacity import Workers
 from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_train import fit
 from fen_dist.ranks import Ranks
@@ -28,6 +27,7 @@ from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.paths import absolute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
+from fen_dist.runs.workers import Workers
 from fen_dist.windows.order import share_out
 
 BYTES_A_SECOND = 10e9 / 8

@@ -3,11 +3,11 @@
     python -m benchmarks.throughput                            the suite; it wants a GPU
     python -m benchmarks.throughput nodes=10000,batch=4 ...    these cases
 
-It needs no Ray, Zarr or OmegaConf, so it runs on a bare GPU host.
+It needs only torch, torchdiffeq, NumPy and SciPy, so it runs on a bare GPU host.
 """
 
+import copy
 import sys
-import tempfile
 import time
 from dataclasses import dataclass, fields
 
@@ -21,7 +21,6 @@ from fen_dist.models.settings import ModelSettings
 from fen_dist.ranks import Ranks
 from fen_dist.scaling import Scaling
 from fen_dist.solver.settings import SolverSettings
-from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.loop import Training
 from fen_dist.training.recipes import optimiser_recipe
 from fen_dist.training.settings import ResolvedTrainSettings, TrainSettings
@@ -44,6 +43,7 @@ class Case:
     compile: int = 0
     pin_memory: int = 0
     cells_in_a_solve: int = 0
+    patch_nodes: int = 0
     device: str = "cuda" if torch.cuda.is_available() else "cpu"
 
     @classmethod
@@ -72,8 +72,17 @@ def waves(nodes, windows):
     return Level("", "", "", Schema(("u", "v"), ("", "")), statistics, [trajectory])
 
 
-def training(case, folder, epochs=2):
-    """Return the case's training, with its checkpoints in `folder`."""
+class CheckpointInMemory:
+    saved = None
+
+    def save(self, checkpoint):
+        self.saved = copy.deepcopy(checkpoint)
+
+    def newest(self):
+        return copy.deepcopy(self.saved)
+
+
+def training(case, epochs=2, checkpoints=None):
     level = waves(case.nodes, case.batch * case.steps)
     scaling = Scaling.fit(level.statistics, level.schema)
     torch.manual_seed(0)
@@ -94,13 +103,20 @@ def training(case, folder, epochs=2):
         horizon=HORIZON,
         long_horizon=0,
         batch_size=case.batch,
+        patch_nodes=case.patch_nodes,
         micro_batch_cells=case.cells_in_a_solve or CELLS_IN_A_SOLVE[case.device],
         pin_memory=bool(case.pin_memory),
     )
     loader = Loader.of(model, scaling, pin_memory=settings.pin_memory)
     train, val = (Windows.of_split(level, split, HORIZON) for split in ("train", "val"))
     return Training(
-        model, loader, train, val, settings, Checkpoints(str(folder)), Ranks(device=model.device)
+        model,
+        loader,
+        train,
+        val,
+        settings,
+        checkpoints or CheckpointInMemory(),
+        Ranks(device=model.device),
     )
 
 
@@ -108,9 +124,8 @@ def measure(case):
     on_gpu = case.device == "cuda"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        first, last = training(case, folder).run().history
+    began = time.perf_counter()
+    first, last = training(case).run().history
     print(
         f"{case!s:56} {1e3 * last['seconds'] / case.steps:7.1f} ms a step, "
         f"{last['windows'] / last['seconds']:6.1f} windows/s, {last['nfe']:4.1f} evaluations, "

@@ -1,6 +1,7 @@
 # A cluster on AWS for Ray's launcher: a head, and up to four GPU spot nodes that come on demand.
 # Change the region, the image and the instance types, and give the instances access to your bucket.
-#   ray get-auth-token --generate
+# You and the head's role need ssm:GetParameters to look up the ImageId; otherwise name an AMI.
+# `ray up` gives every node your Ray token, and makes one if you have none.
 #   ray up cluster/launcher.yaml
 #   ray dashboard cluster/launcher.yaml &
 #   ray job submit --address http://127.0.0.1:8265 -- python -m fen_dist.train \
@@ -21,6 +22,7 @@ auth:
 docker:
   image: my-registry/fen_dist:0.1.0
   container_name: fen_dist
+  worker_run_options: [--gpus=all]
 
 head_node_type: head
 available_node_types:
@@ -28,6 +30,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      # AWS's current Ubuntu with Docker, NVIDIA's driver and its container toolkit.
+      ImageId: &machine_image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200}
@@ -37,12 +41,9 @@ available_node_types:
     resources: {CPU: 4, GPU: 1}
     node_config:
       InstanceType: g6.xlarge
+      ImageId: *machine_image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
-
-# Every node needs the token.
-file_mounts:
-  ~/.ray/auth_token: ~/.ray/auth_token
 
 # The autoscaler on the head calls AWS.
 head_setup_commands:
@@ -51,7 +52,7 @@ setup_commands: []
 
 head_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - ray start --address=$RAY_HEAD_IP:6379

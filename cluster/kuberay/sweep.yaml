@@ -1,7 +1,9 @@
 # Runs a sweep on four GPU pods.
 #   kubectl create secret generic fen-dist-storage --from-env-file=storage.env   # AWS_* variables
 #   kubectl apply -f cluster/kuberay/sweep.yaml
-# Change the image, the bucket and the nodes. Applied again, the job resumes from run.dir.
+# Change the image, the bucket and the nodes.
+# A RayJob that has ended stays so. To resume from run.dir, delete it and apply the file again:
+#   kubectl delete rayjob fen-dist-sweep
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

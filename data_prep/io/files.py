@@ -5,8 +5,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
+
+from data_prep.io.outages import outlasting_outages
+from data_prep.io.urls import located
 
 PARTIAL = ".partial"
 """The suffix of a file that is being written. A killed process may leave one behind."""
@@ -15,37 +17,41 @@ OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "memory")
 """These have no folders, and replace an object in one go."""
 
 
+@outlasting_outages
 def read(url: str) -> bytes:
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     return bytes(filesystem.cat_file(path))
 
 
+@outlasting_outages
 def exists(url: str) -> bool:
-    filesystem, path = fsspec.url_to_fs(url)
-    filesystem.invalidate_cache()
+    filesystem, path = located(url)
     return bool(filesystem.exists(path))
 
 
+@outlasting_outages
 def names(folder: str) -> list[str]:
     """What is in `folder` now, sorted; nothing if it does not exist."""
-    filesystem, path = fsspec.url_to_fs(folder)
-    filesystem.invalidate_cache()
+    filesystem, path = located(folder)
     try:
-        return sorted(name.rpartition("/")[2] for name in filesystem.ls(path, detail=False))
+        found = {name.rpartition("/")[2] for name in filesystem.ls(path, detail=False)}
     except FileNotFoundError:
         return []
+    return sorted(found - {""})  # A console makes a folder as an object whose name ends in "/".
 
 
+@outlasting_outages
 def remove(url: str) -> None:
     """Remove the file, if there is one."""
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     with suppress(FileNotFoundError):
         filesystem.rm_file(path)
 
 
+@outlasting_outages
 def write(url: str, content: bytes | str, *, flush: bool = True) -> None:
     """Replace the file in one go. With `flush`, not even a power cut leaves half of it."""
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     content = content.encode() if isinstance(content, str) else content
     if url.partition("://")[0] in OBJECT_STORES:
         filesystem.pipe_file(path, content)

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import fsspec
 from filelock import FileLock, Timeout
 
 from data_prep.io import files
 from data_prep.io.errors import UserError, require
+from data_prep.io.urls import located
 
 log = logging.getLogger(__name__)
 
@@ -71,11 +71,10 @@ def _file_lock(folder: Path) -> Iterator[None]:
 def _lease(folder: str) -> Iterator[None]:
     """Object storage has no locks, so the holder keeps changing a file. No clocks are compared."""
     url, holder = f"{folder}/.lock", f"{socket.gethostname()} {uuid.uuid4().hex}"
-    filesystem, path = fsspec.url_to_fs(url)
-    try:
-        filesystem.pipe_file(path, holder.encode(), mode="create")
-    except FileExistsError:
+    if _content(url):
         _take_over(folder, holder)
+    else:
+        _create(url, holder)
 
     done = threading.Event()
     renewer = threading.Thread(target=_renew, args=(url, holder, done), daemon=True)
@@ -85,8 +84,20 @@ def _lease(folder: str) -> Iterator[None]:
     finally:
         done.set()
         renewer.join()
-        if _content(url).startswith(holder):
-            files.remove(url)
+        with suppress(Exception):  # A lease that cannot be given back runs out.
+            if _content(url).startswith(holder):
+                files.remove(url)
+
+
+def _create(url: str, holder: str) -> None:
+    try:
+        _put(url, holder, mode="create")
+    except OSError:
+        # Only AWS refuses by a FileExistsError. A request that was sent twice refuses itself.
+        if not (found := _content(url)):
+            raise
+        if found != holder:
+            raise _Held from None
 
 
 def _take_over(folder: str, holder: str) -> None:
@@ -100,7 +111,7 @@ def _take_over(folder: str, holder: str) -> None:
         if now != found:
             raise _Held
     # Of several that found the lease dead, the last to write has it.
-    files.write(url, holder)
+    _put(url, holder)
     time.sleep(SECONDS_BETWEEN_RENEWALS / 2)
     if _content(url) != holder:
         raise _Held
@@ -113,13 +124,20 @@ def _renew(url: str, holder: str, done: threading.Event) -> None:
                 log.warning("Another run has taken over %s, so this one stops.", url)
                 _thread.interrupt_main()
                 return
-            files.write(url, f"{holder} {uuid.uuid4().hex}")
+            _put(url, f"{holder} {uuid.uuid4().hex}")
         except Exception as error:  # An outage must not end the renewals for good.
-            log.warning("%s could not be renewed: %s", url, error)
+            log.debug("%s could not be renewed: %s", url, error)
+
+
+# Unlike those of `files`, these do not wait out an outage, which would hold up a stop.
+def _put(url: str, content: str, mode: str = "overwrite") -> None:
+    filesystem, path = located(url)
+    filesystem.pipe_file(path, content.encode(), mode=mode)
 
 
 def _content(url: str) -> str:
+    filesystem, path = located(url)
     try:
-        return files.read(url).decode()
+        return bytes(filesystem.cat_file(path)).decode()
     except FileNotFoundError:
         return ""

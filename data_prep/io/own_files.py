@@ -3,9 +3,8 @@
 import json
 import re
 
-import fsspec
-
 from data_prep.io import files
+from data_prep.io.urls import located
 
 SOURCE = "fen_dist"
 """The `source` attribute of a forecast."""
@@ -25,7 +24,7 @@ def is_forecast(url: str) -> bool:
         return bool(attributes.get("source") == SOURCE and attributes.get("Conventions"))
     if suffix not in ("nc", "csv", "pvd"):
         return re.search(f"_frames/{FRAME_NAME}$", url) is not None
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     with filesystem.open(path) as file:
         head = file.read(2**16)
         if suffix != "nc":

@@ -17,6 +17,16 @@ class NoSourceError(UserError):
     """An entry of `data.source` names nothing."""
 
 
+class OutageError(ConnectionError):
+    """Storage stopped answering, and did not come back in time."""
+
+
+def located(url: str) -> tuple[Any, str]:
+    """Return the file system and the path. A cached listing would hide what others write."""
+    filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    return filesystem, path
+
+
 def is_web(url: str) -> bool:
     return url.startswith(("http://", "https://"))
 
@@ -50,8 +60,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
 def reaching(url: str) -> Iterator[Any]:
     """Yield the URL's file system, and name the URL in whatever that raises."""
     try:
-        yield fsspec.core.url_to_fs(url, use_listings_cache=False)[0]
-    except UserError:
+        yield located(url)[0]
+    except (UserError, OutageError):
         raise
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)

@@ -26,9 +26,11 @@ class TuneSettings:
     """No trial starts after this many seconds, counted over all resumes. Running trials finish;
     `train.max_time` bounds each."""
     scheduler: Literal["asha", "none"] = "asha"
-    """`asha` stops trials that lag behind the others; `none` lets all finish."""
-    grace: int = setting(1, gt=0)
-    """Epochs before ASHA first compares a trial."""
+    """`asha` stops trials that lag behind the others; `none` lets all finish. The settings as they
+    stand always finish."""
+    grace: int | None = setting(None, gt=0, format_1=1)
+    """Epochs before ASHA first compares a trial, out of `train.epochs` or else of 8. Default: a
+    quarter of each trial's training."""
     reduction: int = setting(3, ge=2)
     """ASHA lets about one trial in this many go on, each time for this many times as long."""
     concurrent: int | None = setting(None, Role.MACHINE, gt=0)

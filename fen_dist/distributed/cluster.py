@@ -4,16 +4,16 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from dask.system import CPU_COUNT
-from ray._private import ray_constants, services
+from ray._private import ray_constants
 
 from data_prep.io.errors import UserError
 
@@ -33,8 +33,7 @@ def connect(*, dashboard: bool = False) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        address = services.get_ray_address_from_environment(None, None)  # type: ignore[arg-type]
-        if address in (None, "local"):
+        if (address := os.environ.get("RAY_ADDRESS") or _started_here()) in ("", "local"):
             stack.enter_context(_private_cluster(dashboard))
         else:
             _join(address)
@@ -42,10 +41,29 @@ def connect(*, dashboard: bool = False) -> Iterator[None]:
         yield
 
 
+def _started_here() -> str:
+    """Return the address that `ray start` left, in the file that `ray.init` documents."""
+    temporary = tempfile.gettempdir() if sys.platform == "linux" else "/tmp"
+    file = Path(os.environ.get("RAY_TMPDIR", temporary), "ray", "ray_current_cluster")
+    return file.read_text().strip() if file.exists() else ""
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
 def _join(address: str) -> None:
     log.info("Connecting to the Ray cluster at %s.", address)
     try:
-        ray.init(**QUIET)
+        ray.init(address, **QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"The Ray cluster at {address} cannot be joined: {error}\nCheck RAY_ADDRESS and the "
@@ -56,26 +74,28 @@ def _join(address: str) -> None:
 @contextmanager
 def _private_cluster(dashboard: bool) -> Iterator[None]:
     log.info("Starting Ray on this machine.")
-    environment = {
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+    variables = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         # At Ray's default of 15, any other program on the machine starves the workers.
         "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    with (
-        tempfile.TemporaryDirectory() as home,
-        patch.dict(os.environ, environment),
-        # Ray read the variable behind this one when it was imported.
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-    ):
+    with tempfile.TemporaryDirectory() as home, environment(**variables), ExitStack() as stack:
+        # Our one private hook. Ray reads the variable that keeps it on loopback when it is
+        # imported, which a notebook may have done long ago, and `ray.init` has no such option.
+        stack.callback(
+            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
+        )
+        ray_constants.ENABLE_RAY_CLUSTER = False
         # A head queries cloud metadata addresses unless this file is in its home. Workers get
         # the real home back, for the user's storage and W&B credentials.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         runtime_env = {"env_vars": {"HOME": str(Path.home())}}
-        with patch.dict(os.environ, HOME=home):
+        with environment(HOME=home):
             ray.init(
                 "local",
                 num_cpus=CPU_COUNT,  # Unlike Ray's count, it keeps to the process's CPU affinity.

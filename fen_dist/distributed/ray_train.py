@@ -4,35 +4,37 @@ import logging
 import os
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import ray.train.torch
 import torch
-from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
 
 from fen_dist.config.settings import Settings
-from fen_dist.distributed.capacity import Capacity, Workers, choose_workers, hardware_of
+from fen_dist.distributed.capacity import cluster_capacity, hardware_of, wait_for_room
 from fen_dist.distributed.cluster import connect
-from fen_dist.distributed.failures import FinalError, Retries, sorting_errors
-from fen_dist.distributed.relay import new_mailbox, sending
-from fen_dist.distributed.rendezvous import NodeAddressConfig
-from fen_dist.distributed.visibility import marked, require_visible
-from fen_dist.distributed.watch import ControllerHandle, Watch
+from fen_dist.distributed.relay import ABORT, STOP, Relay, Report, Sender
+from fen_dist.distributed.rendezvous import LeftToTheWorkers, join_process_group
 from fen_dist.ranks import Ranks
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
 from fen_dist.runs.plan import Plan, make_plan, prepare_level
+from fen_dist.runs.restarts import Restarts, marked_if_final
 from fen_dist.runs.signals import stop_requests
+from fen_dist.runs.visibility import marked, require_visible
+from fen_dist.runs.workers import Workers, choose_workers
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
-from fen_dist.training.failures import TrainingFailed
+from fen_dist.training.failures import TrainingInterrupted
 
 log = logging.getLogger(__name__)
+
+SECONDS_FOR_A_REPLACEMENT = 900
+"""How long a run waits for a lost node that it cannot do without."""
 
 Work = Callable[[Plan, Ranks, Sequence[Callback], threading.Event], Any]
 
@@ -40,10 +42,10 @@ Work = Callable[[Plan, Ranks, Sequence[Callback], threading.Event], Any]
 def train_on_ray(settings: Settings) -> dict[str, Any]:
     """Prepare on the driver, then train and score on the workers; return the run's metrics."""
     with connect():
-        capacity, train = Capacity.of_cluster(), settings.train
+        capacity, train = cluster_capacity(), settings.train
         workers = choose_workers(train, capacity)
         level = prepare_level(settings)
-        hardware = hardware_of("cuda" if workers.gpus else "cpu", train.wait_for_nodes)
+        hardware = hardware_of(workers, train.wait_for_nodes)
         plan = make_plan(settings, level, hardware, workers.most)
         batch = plan.settings.train.batch_size
         workers = choose_workers(train, capacity, batch)
@@ -70,61 +72,84 @@ def fit(
     `callbacks` run in this thread, on the first rank's events. If one raises, or `stop` is set,
     the workers write a checkpoint and end. Lost workers restart from the last checkpoint.
     """
-    # It would cost a process at every start, for notices that the loop does not read.
+    # The watcher would cost a process at every start, for notices that the loop does not read.
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
-    mailbox, checkpoints = new_mailbox(), Checkpoints(plan.folder / "checkpoints")
-    hooks: list[Any] = [Retries(checkpoints, mailbox), ControllerHandle(mailbox)]
+    # Ray takes one report in this many seconds, and by default would hold up short epochs.
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.5")
+    relay, stop = Relay(), stop or threading.Event()
+    restarts = Restarts(Checkpoints(plan.folder / "checkpoints"))
+    patience = plan.settings.train.wait_for_nodes
     # Ray Train insists on a folder, but gets no checkpoints: those are in the run's own.
     with marked(plan) as mark, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        trainer = ray.train.torch.TorchTrainer(
-            partial(_work_on_rank, work, plan, workers, mark, mailbox),
-            torch_config=NodeAddressConfig(backend="nccl" if workers.gpus else "gloo"),
-            scaling_config=_scaling(workers),
-            run_config=RunConfig(  # type: ignore[arg-type]
-                storage_path=scratch,
-                failure_config=FailureConfig(max_failures=-1),
-                callbacks=hooks,
-                logging_config=LoggingConfig(log_level="CRITICAL"),
-            ),
-        )
-        # In a thread of its own, Ray Train also leaves Ctrl-C to us.
-        outcome: Future[Any] = Future()
-        threading.Thread(target=_run, args=(trainer, outcome), daemon=True).start()
-        watch = Watch(mailbox, workers, plan.settings.train.wait_for_nodes)
-        return watch.follow(outcome, callbacks, stop or threading.Event())
+        loop = partial(_work_on_rank, work, plan, workers, mark, relay)
+        while True:
+            trainer = _trainer(loop, wait_for_room(workers, patience, stop), plan, scratch, relay)
+            try:
+                return _follow(trainer, relay, callbacks, stop)
+            except ray.train.TrainingFailedError as failure:
+                restarts.allow(failure)
+            log.warning("A worker was lost; restarting from the last checkpoint.")
+            patience = max(patience, SECONDS_FOR_A_REPLACEMENT)
 
 
-def _scaling(workers: Workers) -> ScalingConfig:
+def _trainer(loop: Any, workers: Workers, plan: Plan, scratch: str, relay: Relay) -> Any:
+    log.info("Starting %s.", workers)
+    train: Any = ray.train  # Its annotations are those of Ray Train's first version.
     fixed = workers.least == workers.most
-    gpus = {"GPU": workers.gpus} if workers.gpus else {}
-    return ScalingConfig(
-        num_workers=workers.most if fixed else (workers.least, workers.most),
-        use_gpu=bool(gpus),
-        resources_per_worker={"CPU": workers.cpus, **gpus},
+    return train.torch.TorchTrainer(
+        loop,
+        torch_config=LeftToTheWorkers(),
+        scaling_config=train.ScalingConfig(
+            num_workers=workers.most if fixed else (workers.least, workers.most),
+            use_gpu=bool(workers.gpus),
+            resources_per_worker=workers.resources,
+        ),
+        run_config=train.RunConfig(
+            name=f"{plan.folder.name}-{uuid.uuid4().hex[:6]}",
+            storage_path=scratch,
+            # Ray would restart on as many workers as the nodes hold, whether those are free or not.
+            failure_config=train.FailureConfig(max_failures=0, controller_failure_limit=0),
+            callbacks=[relay],
+            logging_config=train.LoggingConfig(log_level="CRITICAL"),
+        ),
     )
 
 
-def _run(trainer: Any, outcome: Future[Any]) -> None:
-    try:
-        outcome.set_result(trainer.fit().return_value)
-    except Exception as error:
-        cause = getattr(error, "controller_failure", error)
-        outcome.set_exception(
-            cause.args[0]
-            if isinstance(cause, FinalError)
-            else TrainingFailed(f"Ray Train: {cause}")
-        )
+def _follow(
+    trainer: Any, relay: Relay, callbacks: Sequence[Callback], stop: threading.Event
+) -> Any:
+    # In the main thread, Ray Train would answer Ctrl-C by ending the workers with no checkpoint.
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(trainer.fit)
+        try:
+            while not (outcome.done() and relay.events.empty()):
+                if stop.is_set():
+                    relay.request(STOP)
+                relay.deliver(callbacks)
+        except BaseException as error:
+            relay.request(ABORT if isinstance(error, KeyboardInterrupt) else STOP)
+            raise
+        finally:
+            for callback in callbacks:
+                callback.on_end()
+    if isinstance(result := outcome.result().return_value, TrainingInterrupted):
+        raise result
+    return result
 
 
-def _work_on_rank(work: Work, plan: Plan, workers: Workers, mark: str, mailbox: Any) -> Any:
+def _work_on_rank(work: Work, plan: Plan, workers: Workers, mark: str, relay: Relay) -> Any:
     torch.set_num_threads(workers.cpus)
+    join_process_group("nccl" if workers.gpus else "gloo")
     device = ray.train.torch.get_device() if workers.gpus else torch.device("cpu")
     ranks, stop = Ranks.of_process_group(device), threading.Event()
-    with (
-        sending(mailbox, stop) if ranks.leads else nullcontext() as sender,
-        sorting_errors(ranks.rank),
-    ):
+    report = Sender(relay.events) if ranks.leads else Report()
+    if ranks.leads:
+        threading.Thread(target=relay.listen, args=(stop,), daemon=True).start()
+        log.info("Training on %s.", replace(workers, least=ranks.size, most=ranks.size))
+    try:
         require_visible(plan, mark, ranks)
-        if sender:
-            log.info("Training on %s.", replace(workers, least=ranks.size, most=ranks.size))
-        return work(plan, ranks, [sender] if sender else [], stop)
+        return work(plan, ranks, [report], stop)
+    except TrainingInterrupted as interruption:
+        return interruption  # If a rank raised it, Ray would end the one that is still saving.
+    except Exception as error:
+        raise marked_if_final(error, ranks.rank) from None

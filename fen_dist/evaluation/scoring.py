@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_prep.io.errors import require
 from data_prep.records import Trajectory
 from fen_dist.batch import Forecast, Inputs, Targets
 from fen_dist.evaluation.errors import ErrorSums
@@ -163,8 +164,20 @@ def _outcomes(
 def _forecast_all(
     forecaster: ForecastFunction, inputs: Inputs, examples: Sequence[LoadedWindow], loader: Loader
 ) -> tuple[Tensor, np.ndarray]:
-    """Return the values, and the windows' sums of evaluations and of divergences."""
-    if (forecast := attempt(forecaster, inputs)) is not None:
+    """Return the values, and the windows' sums of evaluations and of divergences.
+
+    Windows that diverge together, or do not fit in the GPU's memory together, are solved alone.
+    """
+    try:
+        forecast = attempt(forecaster, inputs)
+    except torch.OutOfMemoryError:
+        require(
+            len(examples) > 1,
+            f"A forecast on {inputs.mesh.n_nodes:,} nodes does not fit in the GPU's memory. Free "
+            "the GPU of other programs, or use fewer data.nodes or the CPU.",
+        )
+        forecast = None
+    if forecast is not None:
         return forecast.values, np.array([forecast.evaluations * len(examples), 0])
     if len(examples) == 1:
         return Persistence(loader.scaling)(inputs).values, np.array([0, 1])

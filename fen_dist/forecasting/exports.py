@@ -8,13 +8,13 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
-import fsspec
 import numpy as np
 import xarray as xr
 
 from data_prep.io import files
 from data_prep.io.errors import require
 from data_prep.io.own_files import FRAME_NAME, PERIOD, REFERENCE_TIME, is_forecast
+from data_prep.io.urls import located
 from data_prep.records import sphere
 from fen_dist.forecasting.datasets import AGE, CELLS, REALIZATION, STATION, TOPOLOGY
 from fen_dist.forecasting.settings import FORMATS
@@ -45,7 +45,7 @@ def export(dataset: xr.Dataset, url: str) -> None:
 def _is_vacant(url: str, suffix: str) -> bool:
     if suffix == ".zarr":
         return not files.names(url)
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     return not files.exists(url) or not filesystem.size(path)
 
 
@@ -60,7 +60,7 @@ def _zarr(dataset: xr.Dataset, url: str, scratch: Path) -> None:
         dataset.coords[STATION] = dataset[STATION].astype(object)
     dataset.to_zarr(scratch, mode="w", consolidated=False, zarr_format=3)
 
-    filesystem, path = fsspec.url_to_fs(url)
+    filesystem, path = located(url)
     if url.partition("://")[0] in files.OBJECT_STORES:
         # These cannot rename a folder. Without its root's metadata, a group does not open.
         if files.names(url):

@@ -4,11 +4,10 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import fsspec
-
 from data_prep.io import files
 from data_prep.io.errors import require
 from data_prep.io.roles import Role
+from data_prep.io.urls import located
 from fen_dist.config.settings import Given
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.page import Section, Table, render_page
@@ -26,7 +25,7 @@ def find_runs(patterns: Sequence[str]) -> list[RunFolder]:
     urls = []
     for pattern in patterns:
         url = absolute("evaluate.runs", pattern)
-        filesystem, path = fsspec.url_to_fs(f"{url}/{FILE_NAME}")
+        filesystem, path = located(f"{url}/{FILE_NAME}")
         found = [path] if filesystem.exists(path) else sorted(filesystem.glob(path))
         require(found, f"evaluate.runs: there is no model in {pattern}. Name finished runs.")
         urls += [filesystem.unstrip_protocol(x).removeprefix("file://") for x in found]

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import psutil
 import torch
 
-from data_prep.io.errors import require
+from data_prep.io.errors import UserError, require
 from fen_dist.training.settings import TrainSettings
 
 MOST_CPUS = 8
@@ -24,6 +24,9 @@ class Hardware:
     @classmethod
     def here(cls, device: str = "auto") -> Self:
         """This process's hardware, for the setting `train.device`."""
+        # Torch counts GPUs by asking the driver, even one that is too old for it to use.
+        if device != "cpu" and torch.cuda.device_count():
+            _require_usable_gpu()
         if device == "cpu" or not torch.cuda.is_available():
             require(
                 device != "cuda",
@@ -32,9 +35,20 @@ class Hardware:
             )
             share = psutil.virtual_memory().total / (psutil.cpu_count() or 1)
             return cls(activations_gb=min(4.0, max(0.1, round(0.4 * share / 1e9, 1))))
-        memory = torch.cuda.get_device_properties(0).total_memory
+        free, _ = torch.cuda.mem_get_info()
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls("cuda", bf16, round(0.4 * memory / 1e9, 1))
+        return cls("cuda", bf16, max(0.1, round(0.4 * free / 1e9, 1)))
+
+
+def _require_usable_gpu() -> None:
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        raise UserError(
+            f"This machine has a GPU, but torch {torch.__version__} cannot use it: {error}\n"
+            "Update NVIDIA's driver, install a build of torch for an older CUDA, or set "
+            "train.device=cpu."
+        ) from None
 
 
 def use_this_machine(train: TrainSettings) -> Hardware:

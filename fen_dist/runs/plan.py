@@ -82,6 +82,8 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     if recorded:
         require_same_data(folder, level, "run")
         settings = with_recorded_choices(settings, recorded)
+        if (recorded.train.device, hardware.device) == ("cuda", "cpu"):
+            settings, recorded = _in_fp32(settings), _in_fp32(recorded)
 
     train, solver = settings.train, settings.solver
     horizon = train.horizon or default_horizon(level)
@@ -119,6 +121,11 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     record, *others = level.trajectories
     shares = None if others else [len(record.splits[x]) / len(record.times) for x in SPLITS]
     return Plan(resolved, level.name, level.fingerprint, shares)
+
+
+def _in_fp32(settings: Settings) -> Settings:
+    """A GPU's mixed precision can be 30 times slower than fp32 on a CPU."""
+    return replace(settings, train=replace(settings.train, precision="fp32"))
 
 
 def default_horizon(level: Level) -> int:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import torch
+
 from fen_dist.forecasting.model_file import FILE_NAME
 from fen_dist.reporting.wandb_log import WandbLog
 from fen_dist.runs.plan import Plan
@@ -21,6 +23,8 @@ def tracked(plan: Plan, training: Training) -> Iterator[WandbLog]:
     """Log `training`'s epochs and, unless it fails, its model file. Only the first rank logs."""
     tracker, failed = WandbLog(), True
     if training.ranks.leads and plan.settings.wandb.mode != "disabled":
+        if training.ranks.device.type == "cuda":  # A sweep's process has run other trials.
+            torch.cuda.reset_peak_memory_stats()
         _open(tracker, plan)
         # Ahead of the others, since a sweep's callback may end the run.
         training.callbacks = [tracker, *training.callbacks]

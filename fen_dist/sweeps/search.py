@@ -39,6 +39,12 @@ def next_point(settings: Settings, space: Space, trials: Sequence[Trial], loss: 
     )
 
 
+def own_point(settings: Settings, space: Space) -> Point:
+    """Return the values that the searched keys have outside the space."""
+    own = identity(settings, ANY_ROLE)
+    return {name: own[name.partition(",")[0]] for name in space}
+
+
 def _candidates(
     settings: Settings, space: Space, trials: Sequence[Trial], loss: Loss
 ) -> Iterator[Point]:
@@ -48,8 +54,7 @@ def _candidates(
         return
 
     # The settings as they stand go first: they are what the sweep has to beat.
-    own = identity(settings, ANY_ROLE)
-    point = {name: own[name.partition(",")[0]] for name in space}
+    point = own_point(settings, space)
     if all(_holds(space[name], value) for name, value in point.items()):
         yield point
 

@@ -31,7 +31,7 @@ from fen_dist.sweeps.space import (
     size,
 )
 from fen_dist.sweeps.trial import Trial
-from fen_dist.training.recipes import EPOCHS
+from fen_dist.training.recipes import AVERAGING
 from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
@@ -119,6 +119,9 @@ def open_sweep(settings: Settings) -> Sweep:
     level = prepare_level(settings)
     horizon = settings.train.horizon or default_horizon(level)
     settings = _pinned(settings, level, horizon)
+    if not begun and settings.train.averaging is None:
+        # Averaged weights show early what the weights themselves show once the rate has fallen.
+        settings = replace(settings, train=replace(settings.train, averaging=AVERAGING))
     space = read_space(settings, settings.tune.space)
     if folder.has_run():
         require_same_data(folder, level, "sweep")
@@ -157,7 +160,7 @@ def _pinned(settings: Settings, level: Level, horizon: int) -> Settings:
         space = default_space(settings, mesh.nodes, min(_node_counts(level)), has_solver=has_solver)
     return replace(
         settings,
-        train=replace(settings.train, horizon=horizon, epochs=settings.train.epochs or EPOCHS),
+        train=replace(settings.train, horizon=horizon),
         solver=replace(settings.solver, eval_tolerance=settings.solver.evaluation_tolerance),
         tune=replace(settings.tune, space=space),
     )

@@ -4,24 +4,17 @@ import logging
 import math
 import time
 from dataclasses import replace
-from typing import Any
 
 from fen_dist.sweeps.search import next_point
-from fen_dist.sweeps.space import Point, at_point
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point
 from fen_dist.sweeps.trial import Status, Trial
-from fen_dist.training.recipes import EPOCHS
 
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_RECORDS = 8
 HOPELESS = 5
 """If the first so many trials all fail, and not by diverging, the fault is not in their points."""
-WORST = 1e30
-"""ASHA never stops a NaN, and its percentile of infinities is NaN."""
-NOT_COMPARED = {"age": 0.0, "loss": WORST}
-"""Too young for ASHA's first rung."""
 
 
 class TrialQueue:
@@ -89,18 +82,3 @@ class TrialQueue:
     def _record_clock(self) -> None:
         self.recorded = time.monotonic()
         self.sweep.record_seconds(self.recorded - self.began)
-
-
-def asha_result(sweep: Sweep, point: Point, history: list[dict[str, Any]]) -> dict[str, float]:
-    """What ASHA compares of a trial that has come this far. One at its end is left to finish.
-
-    The age is the epoch, or the same share of `train.max_time` if that is further on: with a time
-    limit, a cheap trial's many epochs count as an expensive one's few.
-    """
-    train, trial = at_point(sweep.settings, point).train, Trial(0, point, history=history)
-    epochs = train.epochs or EPOCHS
-    age = max(len(history), epochs * trial.seconds / (train.max_time or math.inf))
-    if age >= epochs:
-        return NOT_COMPARED
-    best = trial.best
-    return {"age": age, "loss": WORST if best["val_diverged"] else sweep.objective.loss(best)}

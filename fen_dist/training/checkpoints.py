@@ -3,29 +3,19 @@
 import hashlib
 import json
 import logging
-from dataclasses import dataclass
-from typing import Any
 
 import safetensors.torch
-from torch import Tensor
 
 from data_prep.io import files
 from data_prep.io.errors import UserError
 from data_prep.io.formats import from_tree, require_known_format, to_tree
+from fen_dist.training.capturing import Checkpoint
 from fen_dist.training.state import Progress
-from fen_dist.training.step import Stepper
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 KEEP = 3
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    tensors: dict[str, Tensor]
-    state: dict[str, Any]
-    """Everything else, as JSON."""
 
 
 class Checkpoints:
@@ -39,7 +29,7 @@ class Checkpoints:
         numbers = self._numbers()
         number = numbers[-1] + 1 if numbers else 1
         payload = safetensors.torch.save({k: x.contiguous() for k, x in checkpoint.tensors.items()})
-        state = json.dumps(checkpoint.state)
+        state = json.dumps({"progress": to_tree(checkpoint.progress), "scaler": checkpoint.scaler})
         files.write(self._url(number, "safetensors"), payload)
         marker = {"format": FORMAT, "sha256": _digest(payload, state), "state": state}
         files.write(self._url(number, "json"), json.dumps(marker))
@@ -71,7 +61,9 @@ class Checkpoints:
         payload = files.read(self._url(number, "safetensors"))
         if _digest(payload, marker["state"]) != marker["sha256"]:
             raise ValueError("its checksum does not match")
-        return Checkpoint(safetensors.torch.load(payload), json.loads(marker["state"]))
+        state = json.loads(marker["state"])
+        progress = from_tree(Progress, state["progress"])
+        return Checkpoint(safetensors.torch.load(payload), progress, state["scaler"])
 
     def _url(self, number: int, suffix: str) -> str:
         return f"{self.folder}/{number:08d}.{suffix}"
@@ -90,31 +82,3 @@ class Checkpoints:
 
 def _digest(payload: bytes, state: str) -> str:
     return hashlib.sha256(payload + state.encode()).hexdigest()
-
-
-def capture(stepper: Stepper, best: dict[str, Tensor], progress: Progress) -> Checkpoint:
-    """Random state is left out, since each step is seeded by its number."""
-    groups = {"model": stepper.model.state_dict(), "best": best}
-    groups["average"] = {str(i): mean for i, mean in enumerate(stepper.average.means)}
-    groups |= {f"adam{i}": state for i, state in stepper.optimiser.state_dict()["state"].items()}
-    tensors = {f"{name}/{key}": x for name, group in groups.items() for key, x in group.items()}
-    return Checkpoint(
-        tensors, {"progress": to_tree(progress), "scaler": stepper.scaler.state_dict()}
-    )
-
-
-def restore(checkpoint: Checkpoint, stepper: Stepper) -> tuple[dict[str, Tensor], Progress]:
-    """Load the model, optimiser and loss scale; return the best weights and the progress."""
-    groups: dict[str, dict[str, Tensor]] = {}
-    for path, tensor in checkpoint.tensors.items():
-        name, _, key = path.partition("/")
-        groups.setdefault(name, {})[key] = tensor.clone()
-    stepper.model.load_state_dict(groups.pop("model"))
-    best = groups.pop("best", {})
-    for number, mean in groups.pop("average", {}).items():
-        stepper.average.means[int(number)].copy_(mean)
-    adam = {int(name.removeprefix("adam")): state for name, state in groups.items()}
-    stepper.optimiser.load_state_dict({**stepper.optimiser.state_dict(), "state": adam})
-    if checkpoint.state["scaler"]:
-        stepper.scaler.load_state_dict(checkpoint.state["scaler"])
-    return best, from_tree(Progress, checkpoint.state["progress"])

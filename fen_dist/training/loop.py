@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 from fen_dist.evaluation.scoring import score
 from fen_dist.models.base import Model
 from fen_dist.ranks import Ranks
-from fen_dist.training.checkpoints import Checkpoints, capture, restore
+from fen_dist.training.capturing import capture, restore
 from fen_dist.training.events import Callback, StepEvent
 from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
 from fen_dist.training.recipes import PATCH_VAL_WINDOWS, patches_for, windows_an_epoch
@@ -28,6 +28,9 @@ from fen_dist.training.step import Stepper, StepResult
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import epoch_order, patch_numbers, share_out
 from fen_dist.windows.splits import Windows
+
+if TYPE_CHECKING:  # A bare GPU host has no safetensors.
+    from fen_dist.training.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ class Training:
     train: Windows
     val: Windows
     settings: ResolvedTrainSettings
-    checkpoints: Checkpoints
+    checkpoints: "Checkpoints"
     ranks: Ranks = field(default_factory=Ranks)
     callbacks: Sequence[Callback] = ()
     stop: threading.Event = field(default_factory=threading.Event)
@@ -188,7 +191,7 @@ class Training:
 
     def _failure(self, cause: str) -> TrainingDiverged:
         saved = self.checkpoints.newest()
-        epoch = saved.state["progress"]["epoch"] if saved else None
+        epoch = saved.progress.epoch if saved else None
         return TrainingDiverged(
             f"{cause}.\nThe learned dynamics have become stiff or unstable. Lower train.lr (now "
             f"{self.settings.lr:g}), raise solver.rtol (now {self.model.solver.rtol:g}), or look "

@@ -14,7 +14,7 @@ RATES = {"adam": 3e-3, "soap": 7e-3}
 LATENT_STEPS = 1500
 """`latent_fen` trains for about this many steps, within `EPOCHS` and `MOST_EPOCHS`."""
 MOST_EPOCHS = 40
-LATENT_AVERAGING = 0.125
+AVERAGING = 0.125
 LONG_HORIZONS = 4
 PATCH_NODES = {1: 1024, 2: 1024, 3: 4096}
 """By the cells' dimension."""
@@ -27,7 +27,7 @@ PATCH_STEPS, PATCH_VAL_WINDOWS = 512, 32
 def optimiser_recipe(train: TrainSettings, model: str) -> dict[str, Any]:
     latent = model == "latent_fen"
     optimiser = train.optimiser or ("soap" if latent else "adam")
-    averaging = LATENT_AVERAGING if latent else 0.0
+    averaging = AVERAGING if latent else 0.0
     return {
         "optimiser": optimiser,
         "lr": train.lr or RATES[optimiser],

@@ -1,8 +1,10 @@
 """One optimiser step: each rank accumulates its gradient alone, and then all meet once."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,11 +18,16 @@ from fen_dist.solver.precision import autocast
 from fen_dist.solver.replay import replaying
 from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.training.averaging import WeightAverage
+from fen_dist.training.failures import TrainingFailed
 from fen_dist.training.settings import ResolvedTrainSettings
 from fen_dist.training.soap import REFRESH_STEPS, Soap
 from fen_dist.training.state import StepSums
 from fen_dist.windows.loader import LoadedWindow, Loader
 from fen_dist.windows.order import micro_batches
+
+log = logging.getLogger(__name__)
+
+NO_ACTIVATIONS_GB = 1e-9
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Stepper:
         ranks: Ranks,
     ) -> None:
         self.model, self.loader, self.settings, self.ranks = model, loader, settings, ranks
+        self.solve_cells = settings.micro_batch_cells
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         self.optimiser = (
             Soap(self.parameters, settings.lr)
@@ -75,14 +83,7 @@ class Stepper:
         What `signals` returns just before the ranks meet is summed over them too.
         """
         self.model.train()
-        cells = np.array([len(example.mesh.original.cells) for example in examples])
-        solves = micro_batches(cells, self.settings.micro_batch_cells)
-        with replaying(self.ranks.device):
-            sums, failure = self._accumulate(examples, solves, entries, progress)
-            if failure and len(solves) < len(examples):
-                alone = [[window] for window in range(len(examples))]
-                sums, failure = self._accumulate(examples, alone, entries, progress)
-
+        sums, failure = self._accumulate_within_memory(examples, entries, progress)
         grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
         extras = torch.tensor([bool(failure), *signals()], dtype=sums.dtype).to(sums.device)
         message = torch.cat([*(grad.flatten() for grad in grads), sums, extras])
@@ -132,6 +133,36 @@ class Stepper:
             * (self.weights * targets.weights)
         )
         return (errors * targets.unit**power if self.settings.units == "data" else errors).sum()
+
+    def _accumulate_within_memory(
+        self, examples: Sequence[LoadedWindow], entries: int, progress: float
+    ) -> tuple[Tensor, tuple[int, str] | None]:
+        cells = np.array([len(example.mesh.original.cells) for example in examples])
+        while True:
+            solves = micro_batches(cells, self.solve_cells)
+            with suppress(torch.OutOfMemoryError), replaying(self.ranks.device):
+                sums, failure = self._accumulate(examples, solves, entries, progress)
+                if failure and len(solves) < len(examples):
+                    alone = [[window] for window in range(len(examples))]
+                    sums, failure = self._accumulate(examples, alone, entries, progress)
+                return sums, failure
+            self._use_less_memory([cells[solve].sum() for solve in solves if len(solve) > 1])
+
+    def _use_less_memory(self, shared_solves: list[int]) -> None:
+        """Halve the solves that hold several windows; after that, keep no activations."""
+        solver = self.model.solver
+        if shared_solves:
+            self.solve_cells = int(max(shared_solves)) // 2
+            remedy = f"solves of at most {self.solve_cells:,} cells (train.micro_batch_cells)"
+        elif solver.gradient == "auto" and solver.memory_gb != NO_ACTIVATIONS_GB:
+            self.model.solver = replace(solver, memory_gb=NO_ACTIVATIONS_GB)
+            remedy = "activations that are recomputed (solver.memory_gb)"
+        else:
+            raise TrainingFailed(
+                "A single window does not fit in the GPU's memory. Free the GPU of other programs, "
+                "set solver.gradient=recompute, or lower train.patch_nodes or train.horizon."
+            )
+        log.warning("The GPU ran out of memory. Training goes on with %s.", remedy)
 
     def _accumulate(
         self,

@@ -1,23 +1,21 @@
-"""The files in cluster/, as far as they can be checked without Kubernetes, SLURM or a cloud."""
+"""The files in cluster/, as far as they can be checked without Docker, Kubernetes or a cloud."""
 
 import json
 import os
+import re
 import shlex
 import shutil
-import signal
 import subprocess
-import sys
 from importlib.resources import files
 from pathlib import Path
 
 import jsonschema
-import psutil
 import pytest
 import yaml
+from ray.autoscaler._private.command_runner import DockerCommandRunner
 from ray.runtime_env import RuntimeEnv
 
-from fen_dist.train import main
-from tests.processes import wait_until
+from tests.processes import in_own_network
 from tests.tiny import history, load_settings
 
 CLUSTER = Path(__file__).resolve().parents[2] / "cluster"
@@ -30,6 +28,45 @@ def read(name):
 def test_the_launcher_file_follows_rays_schema():
     schema = json.loads((files("ray") / "autoscaler/ray-schema.json").read_text())
     jsonschema.validate(read("launcher.yaml"), schema)
+
+
+def image():
+    """Return the Dockerfile's environment, packages and user's home."""
+    text = (CLUSTER / "Dockerfile").read_text()
+    variables = " ".join(re.findall(r"^ENV (.*)", text, re.MULTILINE)).split()
+    packages = re.search(r"--no-install-recommends (.*) \\", text)[1].split()
+    return variables, packages, "/home/" + re.search(r"useradd .* (\w+)", text)[1]
+
+
+@pytest.mark.parametrize("as_head", [True, False])
+def test_the_container_that_the_launcher_starts_gets_the_token_and_the_gpus(as_head):
+    variables, _, home = image()
+    answers = {"command -v": "docker", ".Config.Env": json.dumps(variables), "printenv": home}
+    runner = DockerCommandRunner(
+        read("launcher.yaml")["docker"],
+        **dict.fromkeys(["log_prefix", "node_id", "cluster_name"], "test"),
+        **dict.fromkeys(["provider", "process_runner", "use_internal_ip"]),
+        auth_config=read("launcher.yaml")["auth"],
+    )
+    commands = []
+
+    def on_the_host(command, **_):
+        commands.append(command)
+        return next((x for asked, x in answers.items() if asked in command), "").encode()
+
+    runner.ssh_command_runner.run = on_the_host
+    runner.run_init(as_head=as_head, file_mounts={"~/.ray/auth_token": "t"}, sync_run_yet=True)
+    (started,) = (shlex.split(x) for x in commands if x.startswith("docker run"))
+    assert started[started.index("-v") + 1].endswith(f":{home}/.ray/auth_token")
+    assert ("--gpus=all" in started) != as_head
+
+
+def test_the_image_and_the_machines_have_what_ray_and_torch_call():
+    variables, packages, _ = image()
+    assert {"openssh-client", "rsync", "wget", "g++"} <= set(packages)
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in variables
+    nodes = read("launcher.yaml")["available_node_types"].values()
+    assert all("nvidia-driver" in node["node_config"]["ImageId"] for node in nodes)
 
 
 def test_ray_accepts_the_runtime_environment():
@@ -51,41 +88,13 @@ def test_the_slurm_scripts_pass_shellcheck():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", ["one_node", "many_nodes"])
-def test_a_slurm_job_requeues_at_the_time_limit_and_leaves_no_process(tiny, tmp_path, script):
-    stand_ins = {
-        "srun": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
-        "scontrol": f'[[ $1 == show ]] && tr , "\\n" <<<"$3" || echo "$@" >{tmp_path}/asked',
-    }
-    for name, body in stand_ins.items():
-        (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    number = str(os.getpid())
-    environment = {
-        **os.environ,
-        "PATH": f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "SLURM_JOB_ID": number,
-        # A Ray that keeps to loopback takes no second node.
-        "SLURM_JOB_NODELIST": "127.0.0.1",
-        "SLURM_CPUS_PER_TASK": "2",
-    }
-    arguments, run = [*tiny, f"run.dir={tmp_path}/run", "train.patience=null"], tmp_path / "run"
-    with (tmp_path / "log").open("w") as log:
-        command = [CLUSTER / f"slurm/{script}.sbatch", *arguments, "train.epochs=9999"]
-        job = psutil.Popen(command, env=environment, stdout=log, stderr=log)
-    try:
-        wait_until(lambda: job.poll() is not None or any(run.glob("checkpoints/*.json")), 900)
-        family = job.children(recursive=True)
-    finally:
-        job.send_signal(signal.SIGUSR1)
-        status = job.wait(300)
-        shutil.rmtree(f"/tmp/ray-{number}", ignore_errors=True)
-    output = (tmp_path / "log").read_text()
-    assert status == 130, output
-    assert (tmp_path / "asked").read_text() == f"requeue {number}\n"
-    assert ("Training on 2 worker(s)" in output) == (script == "many_nodes")
-    assert not psutil.wait_procs(family, timeout=60)[1]
-
-    epochs = len(history(run)) + 1
-    assert main([*arguments, f"train.epochs={epochs}"]) == 0
-    assert [x["epoch"] for x in history(run)] == list(range(1, epochs + 1))
+@pytest.mark.skipif(not shutil.which("sbatch") or os.getuid(), reason="needs SLURM, and root")
+def test_slurm_jobs_requeue_at_the_time_limit_resume_and_leave_no_process(tiny, tmp_path):
+    endless = ["train.epochs=9999", "train.patience=null"]
+    in_own_network("tests.distributed.slurm", tmp_path, *tiny, *endless)
+    for script, job in json.loads((tmp_path / "results.json").read_text()).items():
+        assert job["at the limit"] == "PENDING" and not job["left running"], job
+        assert "The same command resumes" in job["log"] and "Resuming after" in job["log"]
+        assert job["log"].count("Training on 2 worker(s)") == 2 * (script == "many_nodes")
+        epochs = [record["epoch"] for record in history(tmp_path / script)]
+        assert epochs == list(range(1, len(epochs) + 1))

@@ -11,11 +11,14 @@ from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
+import ray
+import ray.train
 
-from fen_dist.distributed.capacity import Capacity, Workers
+from fen_dist.distributed.capacity import cluster_capacity
 from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_train import fit
 from fen_dist.runs.execute import execute
+from fen_dist.runs.workers import Workers
 from fen_dist.train import main
 from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingFailed, TrainingInterrupted
@@ -75,8 +78,39 @@ def test_a_stop_while_the_workers_are_starting_frees_the_cluster(ray_cluster, ti
     with connect():
         with pytest.raises(TrainingInterrupted):
             fit(plan, Workers(2, 2), stop=stop)
-        wait_until(lambda: not Capacity.of_cluster().busy_cpus, 60)
+        wait_until(lambda: not cluster_capacity().busy_cpus, 60)
     assert not (tmp_path / "checkpoints").exists()
+
+
+def test_the_default_run_goes_on_with_the_cpu_that_another_job_leaves(
+    ray_cluster, tiny, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("fen_dist.cli.launch.in_ray_job", lambda: True)
+    with connect():
+        other_job = ray.util.placement_group([{"CPU": 1}])
+        assert other_job.wait(60)
+        assert main([*tiny, f"run.dir={tmp_path}"]) == 0
+        ray.util.remove_placement_group(other_job)
+    output = capsys.readouterr().out
+    assert "Training on 1 worker(s)" in output and "Epoch 3  loss" in output
+
+
+def for_ever(plan, ranks, callbacks, stop):
+    assert os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] == "1"
+    ray.train.report({"progress": {"history": [{"epoch": 1}]}})
+    threading.Event().wait()
+
+
+def test_a_second_signal_ends_workers_that_do_not_stop(ray_cluster, tiny, tmp_path):
+    class Interrupt(Callback):
+        def on_epoch(self, record, progress):
+            raise KeyboardInterrupt
+
+    plan = planned([*tiny, f"run.dir={tmp_path}"])
+    with connect():
+        with pytest.raises(KeyboardInterrupt):
+            fit(plan, Workers(2, 2), [Interrupt()], for_ever)
+        wait_until(lambda: not cluster_capacity().busy_cpus, 60)
 
 
 def with_a_bug(attempts, plan, ranks, callbacks, stop):

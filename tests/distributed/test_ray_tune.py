@@ -12,9 +12,13 @@ import pytest
 
 from data_prep.store.reading import open_level
 from fen_dist import train
+from fen_dist.cli.locations import located_settings
+from fen_dist.distributed.ray_tune import run_trials
 from fen_dist.evaluation.scoring import score
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.ranks import Ranks
+from fen_dist.sweeps.sweep import open_sweep
+from fen_dist.sweeps.trial_queue import TrialQueue
 from fen_dist.tune import main
 from fen_dist.windows.loader import Loader
 from fen_dist.windows.splits import Windows
@@ -128,6 +132,18 @@ def test_trials_that_diverge_or_fail_are_ranked_last_with_their_causes(tiny, tmp
     assert [row["status"] for row in failed] == ["failed"] * 2
     assert "There is no model at /no/such/run" in failed[0]["cause"]
     assert "Warning: Trial 0: " in capsys.readouterr().out
+
+
+def test_tune_has_each_trials_settings_and_scores_and_the_default_finishes(tiny, tmp_path):
+    space = ["tune.search=grid", "tune.space.train.lr=[0.02,1e-6,2e-6]", "tune.concurrent=1"]
+    settings = located_settings([*tiny, *space, "train.lr=1e-6", f"run.dir={tmp_path}"])
+    trial_queue = TrialQueue(open_sweep(settings))
+    results = run_trials(trial_queue)
+    assert [trial.status for trial in trial_queue.trials] == ["finished", "finished", "stopped"]
+    assert [result.config["train.lr"] for result in results] == [0.02, 1e-6, 2e-6]
+    assert [result.metrics["val_mae"] for result in results] == [
+        trial.history[-1]["val_mae"] for trial in trial_queue.trials
+    ]
 
 
 def test_trials_of_two_workers_finish_on_two_cores_also_when_one_is_stopped(tiny, tmp_path):

@@ -112,8 +112,7 @@ class Cluster:
 def in_mid_epoch(run):
     time.sleep(0.2)  # The S3 server has better things to do.
     saved = Checkpoints(f"{run}/checkpoints").newest()
-    progress = saved.state["progress"] if saved else {"epoch": 0}
-    return progress["epoch"] and 0 < progress["sums"]["steps"] < 40
+    return saved and saved.progress.epoch and 0 < saved.progress.sums.steps < 40
 
 
 def main(folder):
@@ -121,7 +120,7 @@ def main(folder):
     arguments = (
         f"data.source={write_wave(folder / 'wave.nc', frames=150)} data.store=s3://bucket/a.zarr "
         "model.width=8 model.depth=1 train.horizon=3 train.epochs=4 train.batch_size=2 "
-        "model.name=tfen train.checkpoint_seconds=0.25 wandb.mode=disabled"
+        "train.checkpoint_seconds=0.25 wandb.mode=disabled"
     )
     job = cluster.submit("local", f"{arguments} train.workers=2 run.dir={folder}/local/run")
     results["local"] = {"status": job.wait()}

@@ -96,8 +96,8 @@ def test_a_signal_stops_at_a_checkpoint_from_which_the_run_resumes(
 ):
     arguments = [*arguments, f"run.dir={tmp_path}", "train.checkpoint_seconds=300"]
     assert train(arguments, signal_in_a_checkpoint, number, 1) == 130
-    progress = Checkpoints(f"{tmp_path}/checkpoints").newest().state["progress"]
-    assert (progress["epoch"], progress["sums"]["steps"]) == (1, 1)
+    progress = Checkpoints(f"{tmp_path}/checkpoints").newest().progress
+    assert (progress.epoch, progress.sums.steps) == (1, 1)
     assert train(arguments) == 0
     assert weights(tmp_path) == weights(unbroken)
 

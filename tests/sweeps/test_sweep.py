@@ -7,10 +7,11 @@ import pytest
 from data_prep.io.errors import UserError
 from fen_dist import train, tune
 from fen_dist.cli.locations import located_settings
-from fen_dist.distributed.capacity import Capacity, Workers
-from fen_dist.distributed.ray_tune import share_cluster
+from fen_dist.runs.workers import Capacity, Workers
+from fen_dist.sweeps.early_stopping import standing
+from fen_dist.sweeps.resources import share_cluster
 from fen_dist.sweeps.sweep import open_sweep
-from fen_dist.sweeps.trial_queue import NOT_COMPARED, TrialQueue, asha_result
+from fen_dist.sweeps.trial_queue import TrialQueue
 
 
 @pytest.fixture
@@ -77,15 +78,19 @@ def test_resuming_retries_failed_trials_but_not_diverged_ones(sweep_with):
     assert [trial.number for trial in TrialQueue(sweep).waiting] == [1]
 
 
-def test_asha_compares_trials_by_the_share_of_their_time_limit(sweep_with):
+def test_asha_compares_trials_by_the_share_of_their_epochs_or_their_time(sweep_with):
     sweep = sweep_with("train.epochs=10", "train.max_time=100")
     record = {"val_diverged": 0, "val_loss": 1.0, "val_mae_by_feature": {"u": 1.0}}
+    trial_queue = TrialQueue(sweep)
+    for trial in (trial_queue.start_next(), trial_queue.start_next()):
+        sweep.trial_folder(trial.number).record(sweep.trial_settings(trial), "", "")
 
-    def after(*seconds):
-        return asha_result(sweep, {}, [{**record, "seconds": x} for x in seconds])
+    def after(*seconds, trial=0):
+        return standing(sweep, trial, [{**record, "seconds": x} for x in seconds])
 
-    assert [after(1, 1)["age"], after(30)["age"]] == [2, 3]
-    assert after(60, 40) == after(*[1] * 10) == NOT_COMPARED
+    assert [after(1, 1)["share"], after(30)["share"]] == pytest.approx([0.2, 0.3])
+    assert after(60, 40) == after(*[1] * 10) == {}
+    assert after(1)["is_default"] and not after(1, trial=1)["is_default"]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +102,7 @@ def test_asha_compares_trials_by_the_share_of_their_time_limit(sweep_with):
         ([(64, 0)], [], Workers(1, 1), 12),
         ([(64, 0)], ["tune.concurrent=3", "train.worker_cpus=4"], Workers(1, 1, 4), 3),
         ([(8, 0), (16, 2)], ["train.device=auto", "tune.gpus=0.25"], Workers(1, 1, 1, 0.25), 8),
+        ([(16, 4)], ["train.device=auto", "tune.gpus=0.6"], Workers(1, 1, 1, 0.6), 4),
         ([(16, 4)] * 2, ["train.device=auto", "train.workers=3"], Workers(3, 3, 1, 1), 2),
     ],
 )

@@ -103,7 +103,11 @@ class TunedMLP:
     def activation_bytes(self) -> int:
         copies = 2 if self.activation is nn.functional.silu else 1
         units = sum(weight.shape[1] for _, weight in self.layers[1:])
-        return copies * units * self.n_cells * self.hidden_dtype.itemsize
+        inputs, last = (self.layers[i][1].shape[1] for i in (0, -1))
+        # The inputs stay in full precision, and the last layer reads such a copy of its own.
+        exact = inputs + (0 if self.hidden_dtype == self.static.dtype else last)
+        low = copies * units * self.hidden_dtype.itemsize
+        return self.n_cells * (low + exact * self.static.dtype.itemsize)
 
     def __call__(self, x: Tensor) -> Tensor:
         """Map the remaining inputs (row, cell) to the outputs (row, cell)."""

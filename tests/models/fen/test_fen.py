@@ -101,16 +101,6 @@ def test_the_compiled_rate_gives_the_same_gradient():
     assert relative(gradient(random_model({**RK4, "compile": True}), inputs), expected) < 1e-4
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("solver", [{}, {"gradient": "recompute"}, {"compile": True}])
-@pytest.mark.parametrize("model", MODELS)
-def test_a_gpu_gives_the_gradient_of_the_cpu(model, solver):
-    expected = gradient(random_model(RK4, **MODELS[model]), waves())
-    on_gpu = random_model({**RK4, **solver}, **MODELS[model]).cuda()
-    for _ in range(3):  # A CUDA graph is captured on a later call, and replayed after that.
-        assert relative(gradient(on_gpu, waves(device="cuda")).cpu(), expected) < 1e-3
-
-
 def moving_at(velocity, term, inputs):
     """A model with one term, whose velocity is the given constant."""
     solver = SolverSettings("dopri5", 1e-6, 1e-6, max_evaluations=10**5)

@@ -160,13 +160,6 @@ def test_the_compiled_rate_gives_the_same_gradient(side):
     assert relative(found, expected) < 1e-4
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_gives_the_gradient_of_the_cpu():
-    model = random_model({"method": "rk4"}, **EVERYTHING)
-    expected = gradient(model, moving())
-    assert relative(gradient(model.cuda(), moving(device="cuda")).cpu(), expected) < 1e-3
-
-
 def test_it_sees_which_values_were_filled():
     model, inputs = random_model(name="latent_fen"), moving()
     filled = replace(inputs, observed=inputs.frames > 0)

@@ -1,7 +1,7 @@
 import pytest
 
 from data_prep.io.errors import UserError
-from fen_dist.distributed.capacity import Capacity, Workers, choose_workers
+from fen_dist.runs.workers import Capacity, Workers, choose_workers
 from fen_dist.training.settings import TrainSettings
 
 LAPTOP = Capacity([(8, 0)])
@@ -11,8 +11,8 @@ GPUS_BEHIND_A_HEAD = Capacity([(0, 0), (16, 4), (16, 4)])
 @pytest.mark.parametrize(
     ("settings", "capacity", "batch", "expected"),
     [
-        ({}, LAPTOP, None, Workers(8, 8, 1)),
-        ({}, LAPTOP, 2, Workers(2, 2, 4)),
+        ({}, LAPTOP, None, Workers(1, 8, 1)),
+        ({}, LAPTOP, 2, Workers(1, 2, 4)),
         ({}, Capacity([(8, 0)], busy_cpus=1), None, Workers(1, 8, 1)),
         ({}, GPUS_BEHIND_A_HEAD, None, Workers(1, 8, 4, 1)),
         ({"device": "cpu"}, GPUS_BEHIND_A_HEAD, None, Workers(1, 32, 1)),

@@ -1,0 +1,37 @@
+"""What ASHA compares of a trial, and when."""
+
+import math
+from typing import Any
+
+from fen_dist.sweeps.search import own_point
+from fen_dist.sweeps.sweep import Sweep
+from fen_dist.training.recipes import EPOCHS
+from fen_dist.training.selection import Record, best_record
+
+FIRST_COMPARISON = 0.25
+"""The default share of training after which ASHA first compares a trial."""
+WORST = 1e30
+"""ASHA never stops a NaN, and its percentile of infinities is NaN."""
+
+
+def first_comparison(sweep: Sweep) -> float:
+    """Return the share of training that `tune.grace` stands for."""
+    grace, epochs = sweep.settings.tune.grace, sweep.settings.train.epochs or EPOCHS
+    return min(1.0, grace / epochs) if grace else FIRST_COMPARISON
+
+
+def standing(sweep: Sweep, number: int, history: list[Record]) -> dict[str, Any]:
+    """Return how far a trial has come, and its loss. One at its end is left to finish.
+
+    Trials meet at equal shares of their epochs or their time, where their rates have fallen alike.
+    """
+    train, best = sweep.trial_folder(number).settings().train, best_record(history)
+    seconds = sum(record["seconds"] for record in history)
+    share = max(len(history) / (train.epochs or math.inf), seconds / (train.max_time or math.inf))
+    if share >= 1:
+        return {}
+    return {
+        "share": share + 1e-9,  # Rounding must not put it just short of a comparison.
+        "loss": WORST if best["val_diverged"] else sweep.objective.loss(best),
+        "is_default": sweep.trial(number).point == own_point(sweep.settings, sweep.space),
+    }
