@@ -62,7 +62,7 @@ def start_slurm(folder):
         "mount -t tmpfs tmpfs /dev/shm && ip link set lo up && ip netns add second && "
         "ip link add first type veth peer name second netns second && "
         "ip addr add 10.77.0.1/24 dev first && ip link set first up && "
-        "ip route add default via 10.77.0.2 && ip -n second link set lo up && "
+        "ip -n second link set lo up && "
         "ip -n second addr add 10.77.0.2/24 dev second && ip -n second link set second up"
     )
     daemons = {

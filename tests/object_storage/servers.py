@@ -1,6 +1,7 @@
 """S3 servers on loopback that can be stopped in mid-run, and started again with their data."""
 
 import logging
+import os
 import shutil
 import socket
 import subprocess
@@ -51,8 +52,11 @@ class SeaweedFS:
         command += ["-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=16", "-volume.max=100"]
         command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
         command += [f"{name}={port}" for name, port in zip(names, self.ports, strict=True)]
+        account = {**os.environ, "AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing"}
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env=account, stdout=log, stderr=log
+            )
         wait_until(self._answers, 120)
 
     def _answers(self):
