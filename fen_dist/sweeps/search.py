@@ -24,6 +24,7 @@ from fen_dist.sweeps.trial import Trial
 RANDOM_TRIALS = 5
 """Optuna's own ten would leave a sweep of twelve almost nothing to learn from."""
 GUIDED_ATTEMPTS = 10
+KEYS_CHANGED_AT_FIRST = 2
 
 Loss = Callable[[dict[str, Any]], float]
 
@@ -55,7 +56,7 @@ def _candidates(
 
     # The settings as they stand go first: they are what the sweep has to beat.
     point = own_point(settings, space)
-    if all(_holds(space[name], value) for name, value in point.items()):
+    if within := all(_holds(space[name], value) for name, value in point.items()):
         yield point
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -67,6 +68,11 @@ def _candidates(
         return {n: x[drawn[n]] if isinstance(x, list) else drawn[n] for n, x in space.items()}
 
     if settings.tune.search == "optuna":
+        if within and len(trials) < RANDOM_TRIALS:
+            # Good settings are seldom beaten by a point that differs from them in every key.
+            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+            for _ in range(GUIDED_ATTEMPTS):
+                yield point | _least_tried(ask(study), point, trials)
         sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
         study = optuna.create_study(sampler=sampler, direction="minimize")
         study.add_trials(_told(trial, space, distributions, loss) for trial in trials)
@@ -74,6 +80,13 @@ def _candidates(
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
     while True:
         yield ask(study)
+
+
+def _least_tried(drawn: Point, own: Point, trials: Sequence[Trial]) -> Point:
+    """Return a few of the drawn values that are not `own`, of the keys that have varied least."""
+    new = [name for name in drawn if drawn[name] != own[name]]
+    new.sort(key=lambda name: sum(trial.point[name] != own[name] for trial in trials))
+    return {name: drawn[name] for name in new[:KEYS_CHANGED_AT_FIRST]}
 
 
 def _holds(values: list[Any] | Range, value: Any) -> bool:

@@ -12,12 +12,16 @@ from fen_dist.config.checking import updated
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
 from fen_dist.config.tune_settings import MOST_TRIALS
+from fen_dist.models.settings import ResolvedModelSettings
 from fen_dist.solver.settings import ADAPTIVE
 
 MOST_CHOICES = 100
 TOLERANCES = (1e-4, 1e-3, 1e-2, 1e-1)
 WIDTH_SHARES = (1 / 3, 2 / 3, 1, 4 / 3)
 NODE_SHARES = (0.25, 0.5)
+LATENT_WIDTH_SHARES = (0.5, 1, 1.5)
+LATENT_VALUES = {"dropout": (0.05, 0.4), "smoothness": (1.0,)}
+"""Which is best depends on the data: how noisy it is, and how fast it changes."""
 FEWEST_NODES = 20
 
 
@@ -154,9 +158,20 @@ def default_space(
         space["solver.rtol,solver.atol"] = sorted({*TOLERANCES, solver.rtol})
     space["model.width"] = sorted({max(1, round(share * model.width)) for share in WIDTH_SHARES})
     space["model.depth"] = list(range(max(1, model.depth - 2), model.depth + 2))
+    if model.name == "latent_fen":
+        space |= _latent_space(model)
     coarser = [
         share * own if isinstance(own, float) else round(share * own)
         for share in NODE_SHARES
         if share * nodes >= FEWEST_NODES
     ]
     return {**space, "data.nodes": [*coarser, own]} if coarser else space
+
+
+def _latent_space(model: ResolvedModelSettings) -> dict[str, Any]:
+    space = {
+        f"model.{key}": sorted({getattr(model, key), *others})
+        for key, others in LATENT_VALUES.items()
+    }
+    widths = sorted({max(1, round(share * model.width)) for share in LATENT_WIDTH_SHARES})
+    return {"model.width": widths, **space}

@@ -39,6 +39,13 @@ def test_the_first_trial_has_the_settings_as_they_stand():
     assert points == [{"model.width": 11, "train.lr": 0.2}]
 
 
+def test_the_next_trials_change_two_keys_each_and_reach_every_key():
+    space = {f"train.{key}": Range(0.001, 1.0) for key in ("lr", "averaging", "clip")}
+    own, *points = search(space, 5)
+    changed = [{name for name in space if point[name] != own[name]} for point in points]
+    assert all(len(names) == 2 for names in changed) and set().union(*changed) == set(space)
+
+
 def test_the_seed_decides_the_search():
     space = {"train.lr": Range(0.1, 1.0)}
     assert search(space, 3) == search(space, 3) != search(space, 3, "tune.seed=1")

@@ -87,10 +87,14 @@ def test_the_default_space_suits_each_model_and_holds_its_own_size(name):
     assert min(space["model.width"]) < model.width < max(space["model.width"])
     assert model.width in space["model.width"] and model.depth in space["model.depth"]
     assert space["data.nodes"] == [250, 500, 1000]
+    assert ("model.dropout" in space) == (name == "latent_fen")
 
 
 def test_the_default_space_leaves_out_what_cannot_matter():
     space = default_space(
-        load_settings(["solver.method=rk4", "data.nodes=1.0"]), 1.0, 30, has_solver=True
+        load_settings(["model.name=tfen", "solver.method=rk4", "data.nodes=1.0"]),
+        1.0,
+        30,
+        has_solver=True,
     )
     assert list(space) == ["model.width", "model.depth"]
