@@ -91,20 +91,13 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     precision = train.precision
     if precision == "auto":
         precision = "bf16" if hardware.bf16 else "fp32"
-    size, count = patch_nodes(train, settings.model, windows["train"]), len(windows["train"])
-    cells = replace(windows["train"], patches=Patches(size) if size else None).cells
-    per_epoch = partial(windows_an_epoch, train, count, in_patches=bool(size))
-    batch = train.batch_size or _default_batch(per_epoch(workers), cells, hardware, workers)
     choices: dict[str, Any] = {
+        **batches_and_epochs(settings, windows["train"], hardware, workers),
         **optimiser_recipe(train, settings.model.name),
-        "epochs": train.epochs
-        or default_epochs(train, settings.model.name, math.ceil(per_epoch(batch) / batch)),
         "horizon": horizon,
         "long_horizon": long_horizon(train, settings.model.name, windows["train"]),
         "device": hardware.device,
         "precision": precision,
-        "batch_size": batch,
-        "patch_nodes": size,
         "micro_batch_cells": train.micro_batch_cells or CELLS_IN_A_SOLVE[hardware.device],
     }
     memory = solver.memory_gb or hardware.activations_gb
@@ -121,6 +114,20 @@ def make_plan(settings: Settings, level: Level, hardware: Hardware, workers: int
     record, *others = level.trajectories
     shares = None if others else [len(record.splits[x]) / len(record.times) for x in SPLITS]
     return Plan(resolved, level.name, level.fingerprint, shares)
+
+
+def batches_and_epochs(
+    settings: Settings, windows: Windows, hardware: Hardware, workers: int
+) -> dict[str, Any]:
+    """Return `train.patch_nodes`, `train.batch_size` and `train.epochs`, for these windows."""
+    train = settings.train
+    size = patch_nodes(train, settings.model, windows)
+    cells = replace(windows, patches=Patches(size) if size else None).cells
+    per_epoch = partial(windows_an_epoch, train, len(windows), in_patches=bool(size))
+    batch = train.batch_size or _default_batch(per_epoch(workers), cells, hardware, workers)
+    steps = math.ceil(per_epoch(batch) / batch)
+    epochs = train.epochs or default_epochs(train, settings.model.name, steps)
+    return {"patch_nodes": size, "batch_size": batch, "epochs": epochs}
 
 
 def _in_fp32(settings: Settings) -> Settings:

@@ -63,7 +63,9 @@ def _for_train(sweep: Sweep, trial: Trial) -> Settings:
     settings, recorded = sweep.trial_settings(trial), sweep.trial_folder(trial.number).settings()
     return replace(
         settings,
-        train=replace(settings.train, batch_size=recorded.train.batch_size),
+        train=replace(
+            settings.train, batch_size=recorded.train.batch_size, epochs=recorded.train.epochs
+        ),
         run=RunSettings(),
         wandb=replace(sweep.settings.wandb, name=None),
     )

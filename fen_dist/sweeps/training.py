@@ -14,7 +14,7 @@ from fen_dist.forecasting.model_file import FILE_NAME, SavedModel
 from fen_dist.ranks import Ranks
 from fen_dist.runs.execute import set_up_training, trained_model
 from fen_dist.runs.hardware import Hardware
-from fen_dist.runs.plan import Plan, make_plan
+from fen_dist.runs.plan import Plan, batches_and_epochs, make_plan
 from fen_dist.runs.tracking import picture, tracked
 from fen_dist.sweeps.objective import SweepObjective
 from fen_dist.sweeps.sweep import Sweep
@@ -23,6 +23,7 @@ from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingDiverged, TrainingFailed, TrainingInterrupted
 from fen_dist.training.loop import Training
 from fen_dist.training.state import Progress
+from fen_dist.windows.splits import Windows
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,12 @@ def run_trial(
         )
         trial = sweep.trial(number)
         settings = sweep.trial_settings(trial)
+        if settings.train.epochs is None:
+            # By its own rule, a coarser mesh would get more epochs, and so save no time.
+            val = sweep.objective.windows()
+            windows = Windows.of_split(val.level, "train", val.horizon)
+            epochs = batches_and_epochs(sweep.settings, windows, hardware, workers)["epochs"]
+            settings = replace(settings, train=replace(settings.train, epochs=epochs))
         if workers == 1:
             settings = replace(settings, train=replace(settings.train, workers=0))
         with exclusive(folder.url):

@@ -7,11 +7,14 @@ import pytest
 from data_prep.io.errors import UserError
 from fen_dist import train, tune
 from fen_dist.cli.locations import located_settings
+from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.workers import Capacity, Workers
 from fen_dist.sweeps.early_stopping import standing
 from fen_dist.sweeps.resources import share_cluster
 from fen_dist.sweeps.sweep import open_sweep
+from fen_dist.sweeps.training import run_trial
 from fen_dist.sweeps.trial_queue import TrialQueue
+from tests.tiny import planned
 
 
 @pytest.fixture
@@ -126,3 +129,17 @@ def test_trials_are_ranked_by_errors_in_units_of_the_spread(sweep_with):
     )
     unseen = replace(objective, weights={"u": 2.0, "v": 3.0})
     assert unseen.loss({"val_mae_by_feature": {"u": 0.5, "v": None}}) == 1
+
+
+def test_all_trials_get_the_epochs_of_a_default_run(tiny, tmp_path):
+    arguments = [x for x in tiny if not x.startswith("train.epochs")]
+    space = ["tune.search=grid", "tune.space.train.batch_size=[1,14]"]
+    arguments += ["train.horizon=1", "train.patch_nodes=64", "train.windows_per_epoch=200"]
+    sweep = open_sweep(located_settings([*arguments, *space, f"run.dir={tmp_path}/sweep"]))
+    trial_queue, epochs = TrialQueue(sweep), []
+    for trial in (trial_queue.start_next(), trial_queue.start_next()):
+        run_trial(
+            sweep, trial.number, Hardware(), 1, lambda x, _: epochs.append(x.settings.train.epochs)
+        )
+    default = planned([*arguments, f"run.dir={tmp_path}/run"]).settings.train.epochs
+    assert epochs == [default] * 2 == [15] * 2

@@ -201,7 +201,9 @@ def refusal(source, tmp_path, **settings):
 
 
 def test_a_satellite_product_has_its_fields_in_a_group(tmp_path):
-    xr.DataTree.from_dict({"PRODUCT": sea(), "METADATA": xr.Dataset()}).to_netcdf(tmp_path / "a.nc")
+    xr.DataTree.from_dict({"PRODUCT": sea(), "METADATA": xr.Dataset()}).to_netcdf(
+        tmp_path / "a.nc", engine="netcdf4"
+    )
     assert build(tmp_path / "a.nc", tmp_path / "a.zarr").schema.variables == ("u", "v")
 
 
