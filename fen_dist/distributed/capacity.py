@@ -4,9 +4,10 @@ import logging
 import threading
 import time
 from dataclasses import replace
+from itertools import takewhile
 
 import ray
-from ray.util import placement_group, placement_group_table, remove_placement_group
+from ray.util import placement_group, remove_placement_group
 
 from data_prep.io.errors import require
 from fen_dist.runs.hardware import Hardware
@@ -44,10 +45,7 @@ def wait_for_room(workers: Workers, patience: float, stop: threading.Event) -> W
             raise TrainingInterrupted("Stopped. The same command resumes the run.")
         slots = min(workers.most, cluster_capacity().slots(workers.cpus, workers.gpus))
         groups += [placement_group([workers.resources]) for _ in range(workers.least, slots)]
-        all(group.wait(2) for group in groups)
-        free = workers.least + sum(
-            placement_group_table(x)["state"] == "CREATED" for x in groups[1:]
-        )
+        free = workers.least + len(list(takewhile(lambda group: group.wait(2), groups[1:])))
     finally:
         for group in groups:
             remove_placement_group(group)

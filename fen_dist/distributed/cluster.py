@@ -13,14 +13,16 @@ from typing import Any
 
 import ray
 from dask.system import CPU_COUNT
-from ray._private import ray_constants
 
 from data_prep.io.errors import UserError
+from fen_dist.distributed.private_hook import as_if_imported_with
+from fen_dist.runs.environment import environment
 
 log = logging.getLogger(__name__)
 
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 """Progress and errors reach the driver by our own means. All else stays in Ray's log files."""
+_TOKEN = secrets.token_hex(32)  # Ray keeps the first token that a process reads.
 
 
 @contextmanager
@@ -48,18 +50,6 @@ def _started_here() -> str:
     return file.read_text().strip() if file.exists() else ""
 
 
-@contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
-
-
 def _join(address: str) -> None:
     log.info("Connecting to the Ray cluster at %s.", address)
     try:
@@ -79,18 +69,12 @@ def _private_cluster(dashboard: bool) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         # At Ray's default of 15, any other program on the machine starves the workers.
         "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    with tempfile.TemporaryDirectory() as home, environment(**variables), ExitStack() as stack:
-        # Our one private hook. Ray reads the variable that keeps it on loopback when it is
-        # imported, which a notebook may have done long ago, and `ray.init` has no such option.
-        stack.callback(
-            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
-        )
-        ray_constants.ENABLE_RAY_CLUSTER = False
+    with tempfile.TemporaryDirectory() as home, as_if_imported_with(**variables):
         # A head queries cloud metadata addresses unless this file is in its home. Workers get
         # the real home back, for the user's storage and W&B credentials.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")

@@ -22,11 +22,11 @@ from fen_dist.distributed.rendezvous import LeftToTheWorkers, join_process_group
 from fen_dist.ranks import Ranks
 from fen_dist.reporting.progress import progress_display
 from fen_dist.runs.execute import execute
-from fen_dist.runs.plan import Plan, make_plan, prepare_level
+from fen_dist.runs.plan import Plan
 from fen_dist.runs.restarts import Restarts, marked_if_final
 from fen_dist.runs.signals import stop_requests
 from fen_dist.runs.visibility import marked, require_visible
-from fen_dist.runs.workers import Workers, choose_workers
+from fen_dist.runs.workers import Workers, plan_on_cluster
 from fen_dist.training.checkpoints import Checkpoints
 from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingInterrupted
@@ -42,18 +42,7 @@ Work = Callable[[Plan, Ranks, Sequence[Callback], threading.Event], Any]
 def train_on_ray(settings: Settings) -> dict[str, Any]:
     """Prepare on the driver, then train and score on the workers; return the run's metrics."""
     with connect():
-        capacity, train = cluster_capacity(), settings.train
-        workers = choose_workers(train, capacity)
-        level = prepare_level(settings)
-        hardware = hardware_of(workers, train.wait_for_nodes)
-        plan = make_plan(settings, level, hardware, workers.most)
-        batch = plan.settings.train.batch_size
-        workers = choose_workers(train, capacity, batch)
-        if batch and batch < workers.most:
-            log.warning("A batch of %d window(s) cannot keep %s busy.", batch, workers)
-        count = workers.most if workers.least == workers.most else [workers.least, workers.most]
-        chosen = replace(plan.settings.train, workers=count, worker_cpus=workers.cpus)
-        plan = replace(plan, settings=replace(plan.settings, train=chosen))
+        plan, workers = plan_on_cluster(settings, cluster_capacity(), hardware_of)
         plan.record()
         with stop_requests() as stop:
             metrics: dict[str, Any] = fit(plan, workers, [progress_display()], stop=stop)

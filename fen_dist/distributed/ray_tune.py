@@ -13,14 +13,14 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from fen_dist.distributed.capacity import cluster_capacity, hardware_of
-from fen_dist.distributed.cluster import connect, environment
+from fen_dist.distributed.cluster import connect
 from fen_dist.distributed.ray_tune_trial import TrialActor
+from fen_dist.runs.environment import environment
 from fen_dist.runs.signals import stop_requests
 from fen_dist.sweeps.early_stopping import first_comparison, standing
 from fen_dist.sweeps.resources import share_cluster
 from fen_dist.sweeps.space import by_key
 from fen_dist.sweeps.trial_queue import TrialQueue
-from fen_dist.training.failures import TrainingInterrupted
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,7 @@ def run_trials(trial_queue: TrialQueue) -> tune.ResultGrid:
             )
             trainable = tune.with_resources(actor, tune.PlacementGroupFactory([bundle]))
             results = tune.Tuner(trainable, tune_config=search, run_config=run).fit()
-    if not trial_queue.exhausted or any(x.status == "unfinished" for x in trial_queue.trials):
-        raise TrainingInterrupted("The sweep is stopped. The same command resumes it.")
+    trial_queue.require_ended()
     return results
 
 

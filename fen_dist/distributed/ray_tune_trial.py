@@ -1,10 +1,8 @@
 """A trial as Ray Tune sees it: an actor that trains in a thread, and pauses after each epoch."""
 
-import logging
 import queue
 import threading
 from contextlib import suppress
-from logging.handlers import QueueHandler
 from typing import Any
 
 import torch
@@ -12,6 +10,7 @@ from ray import tune
 
 from fen_dist.distributed.capacity import Workers
 from fen_dist.ranks import Ranks
+from fen_dist.reporting.console import CollectedWarnings
 from fen_dist.runs.hardware import Hardware
 from fen_dist.runs.plan import Plan
 from fen_dist.sweeps.early_stopping import standing
@@ -35,10 +34,7 @@ class TrialActor(tune.Trainable, Callback):
     def setup(self, config: Any, sweep: Sweep, workers: Workers, hardware: Hardware) -> None:  # type: ignore[override]
         self.sweep, self.workers, self.hardware = sweep, workers, hardware
         # What an actor prints does not reach the user, so its warnings go with its results.
-        self.warnings = queue.SimpleQueue[logging.LogRecord]()
-        handler = QueueHandler(self.warnings)
-        handler.setLevel(logging.WARNING)
-        logging.getLogger("fen_dist").addHandler(handler)
+        self.warnings = CollectedWarnings()
         self._begin(config["trial"])
 
     def _begin(self, number: int) -> None:
@@ -55,8 +51,7 @@ class TrialActor(tune.Trainable, Callback):
         self.news = {}
         with suppress(queue.Empty):
             self.news = self.results.get(timeout=HEARTBEAT_SECONDS)
-        warnings = [self.warnings.get().getMessage() for _ in range(self.warnings.qsize())]
-        return {**self.latest, **self.news, "doing": self.doing, "warnings": warnings}
+        return {**self.latest, **self.news, "doing": self.doing, "warnings": self.warnings.take()}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()

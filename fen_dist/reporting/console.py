@@ -41,6 +41,21 @@ class Printer(logging.Handler):
                     print(f"[{now - self.began:.0f} s] {self.doing or 'Working'}", flush=True)
 
 
+class CollectedWarnings(logging.Handler):
+    """Keeps this process's warnings, for another process to print."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.texts: list[str] = []
+        send_log_to(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.texts.append(self.format(record))
+
+    def take(self) -> list[str]:
+        return [self.texts.pop(0) for _ in range(len(self.texts))]
+
+
 def send_log_to(handler: logging.Handler) -> None:
     for logger in _LOGGERS:
         logger.setLevel(logging.DEBUG)

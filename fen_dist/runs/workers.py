@@ -1,12 +1,18 @@
 """How many workers of what size a run takes from a cluster."""
 
+import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from data_prep.io.errors import require
-from fen_dist.runs.hardware import MOST_CPUS
+from fen_dist.config.settings import Settings
+from fen_dist.runs.hardware import MOST_CPUS, Hardware
+from fen_dist.runs.plan import Plan, make_plan, prepare_level
 from fen_dist.training.settings import TrainSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -97,3 +103,20 @@ def choose_workers(train: TrainSettings, capacity: Capacity, windows: int | None
     return replace(
         workers, cpus=max((n for n in shares if capacity.slots(n, gpus) >= most), default=1)
     )
+
+
+def plan_on_cluster(
+    settings: Settings, capacity: Capacity, hardware_of: Callable[[Workers, float], Hardware]
+) -> tuple[Plan, Workers]:
+    """Prepare the store, and choose the batch and the workers to suit each other."""
+    workers = choose_workers(settings.train, capacity)
+    level = prepare_level(settings)
+    hardware = hardware_of(workers, settings.train.wait_for_nodes)
+    plan = make_plan(settings, level, hardware, workers.most)
+    batch = plan.settings.train.batch_size
+    workers = choose_workers(settings.train, capacity, batch)
+    if batch < workers.most:
+        log.warning("A batch of %d window(s) cannot keep %s busy.", batch, workers)
+    count = workers.most if workers.least == workers.most else [workers.least, workers.most]
+    chosen = replace(plan.settings.train, workers=count, worker_cpus=workers.cpus)
+    return replace(plan, settings=replace(plan.settings, train=chosen)), workers

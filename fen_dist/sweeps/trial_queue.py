@@ -9,6 +9,7 @@ from fen_dist.sweeps.search import next_point
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point
 from fen_dist.sweeps.trial import Status, Trial
+from fen_dist.training.failures import TrainingInterrupted
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,10 @@ class TrialQueue:
             or time.monotonic() - self.began >= (self.sweep.settings.tune.max_time or math.inf)
             or sum(t.status == "failed" for t in self.trials[:HOPELESS]) == HOPELESS
         )
+
+    def require_ended(self) -> None:
+        if not self.exhausted or any(trial.status == "unfinished" for trial in self.trials):
+            raise TrainingInterrupted("The sweep is stopped. The same command resumes it.")
 
     def start_next(self) -> Trial:
         sweep = self.sweep

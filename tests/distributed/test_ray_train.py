@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from functools import partial
 from ipaddress import ip_address
@@ -45,6 +46,19 @@ def test_a_private_cluster_keeps_to_loopback_asks_no_cloud_and_stops_safely(tiny
     epochs = len(history(tmp_path / "run")) + 1
     assert main([*arguments, f"train.epochs={epochs}", "train.patience=null"]) == 0
     assert [x["epoch"] for x in history(tmp_path / "run")] == list(range(1, epochs + 1))
+
+
+def test_one_process_can_start_a_private_cluster_twice():
+    code = """if True:
+        import ray
+        from fen_dist.distributed.cluster import connect
+        for _ in range(2):
+            with connect():
+                assert ray.get(ray.remote(lambda: 7).remote()) == 7
+    """
+    environment = {k: x for k, x in os.environ.items() if k != "RAY_AUTH_TOKEN"}
+    environment["RAY_ADDRESS"] = "local"
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=300)
 
 
 def die_once(flag, plan, ranks, callbacks, stop):
