@@ -67,7 +67,7 @@ def ranks(arguments):
             sweep.objective.loss(best_record(x[: math.ceil(share * len(x))])) for x in histories
         ]
 
-    for share in (FIRST_COMPARISON / 2, FIRST_COMPARISON):
+    for share in (0.25, FIRST_COMPARISON, 0.5):
         correlation = spearmanr(losses(share), losses(1)).statistic
         print(
             f"Spearman's correlation of the ranks at {share:.0%} and at the end: {correlation:.2f}"

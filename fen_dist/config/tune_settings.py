@@ -30,7 +30,7 @@ class TuneSettings:
     stand always finish."""
     grace: int | None = setting(None, gt=0, format_1=1)
     """Epochs before ASHA first compares a trial, out of `train.epochs` or else of 8. Default: a
-    quarter of each trial's training."""
+    third of each trial's training."""
     reduction: int = setting(3, ge=2)
     """ASHA lets about one trial in this many go on, each time for this many times as long."""
     concurrent: int | None = setting(None, Role.MACHINE, gt=0)

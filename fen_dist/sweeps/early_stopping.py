@@ -8,8 +8,9 @@ from fen_dist.sweeps.sweep import Sweep
 from fen_dist.training.recipes import EPOCHS
 from fen_dist.training.selection import Record, best_record
 
-FIRST_COMPARISON = 0.25
-"""The default share of training after which ASHA first compares a trial."""
+FIRST_COMPARISON = 1 / 3
+"""The default share of training after which ASHA first compares a trial. Before that, a trial
+with little dropout leads although it will overfit."""
 WORST = 1e30
 """ASHA never stops a NaN, and its percentile of infinities is NaN."""
 
