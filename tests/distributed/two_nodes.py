@@ -120,7 +120,9 @@ def main(folder):
     arguments = (
         f"data.source={write_wave(folder / 'wave.nc', frames=150)} data.store=s3://bucket/a.zarr "
         "model.width=8 model.depth=1 train.horizon=3 train.epochs=4 train.batch_size=2 "
-        "train.checkpoint_seconds=0.25 wandb.mode=disabled"
+        "train.checkpoint_seconds=0.25 wandb.mode=disabled "
+        # SOAP and the random draws of training would make the score depend on the workers.
+        "train.optimiser=adam model.dropout=0 model.context=1"
     )
     job = cluster.submit("local", f"{arguments} train.workers=2 run.dir={folder}/local/run")
     results["local"] = {"status": job.wait()}
