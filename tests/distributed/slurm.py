@@ -96,7 +96,8 @@ def run_requeue_and_cancel(folder, script, options, arguments):
     shell(f"scancel --batch --signal=USR1 {job}")  # As at the time limit.
     wait_until(lambda: state() not in ("RUNNING", "COMPLETING"))
     result = {"at the limit": state()}
-    shell(f"scontrol update JobId={job} StartTime=now")
+    # SLURM would wait two minutes. Within the same second, the job's credential is still revoked.
+    shell(f"scontrol update JobId={job} StartTime=now+4")
     wait_for("Resuming after")
     shell(f"scancel {job}")
     wait_until(lambda: state() not in ("RUNNING", "COMPLETING"))

@@ -11,6 +11,7 @@ from fen_dist.runs.execute import set_up_training
 from fen_dist.train import main
 from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingFailed
+from tests.processes import on_ranks
 from tests.runs.test_resuming import train
 from tests.tiny import metrics, planned
 
@@ -48,9 +49,7 @@ def test_a_tolerance_of_1e_12_is_refused_before_anything_is_written(tiny, tmp_pa
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("gradient", ["direct", "recompute", "adjoint"])
-@pytest.mark.slow
-def test_memory_stays_flat_over_200_steps(tiny, tmp_path, gradient):
+def growth(ranks, tiny, tmp_path, gradient):
     class Gauge(Callback, list):
         def on_epoch(self, record, progress):
             if record["epoch"] in (3, 18):
@@ -60,6 +59,13 @@ def test_memory_stays_flat_over_200_steps(tiny, tmp_path, gradient):
 
     arguments = [*tiny, f"run.dir={tmp_path}", f"solver.gradient={gradient}", "train.horizon=2"]
     arguments += ["train.batch_size=1", "train.epochs=18", "train.patience=null"]
-    set_up_training(planned([*arguments, "train.val_windows=1"]), Ranks(), [gauge := Gauge()]).run()
-    steps, tensors, resident = (late - early for early, late in zip(*gauge, strict=True))
+    set_up_training(planned([*arguments, "train.val_windows=1"]), ranks, [gauge := Gauge()]).run()
+    return [late - early for early, late in zip(*gauge, strict=True)]
+
+
+@pytest.mark.parametrize("gradient", ["direct", "recompute", "adjoint"])
+@pytest.mark.slow
+def test_memory_stays_flat_over_200_steps(tiny, tmp_path, gradient):
+    # In a process of its own, where no earlier test has left threads that allocate.
+    ((steps, tensors, resident),) = on_ranks(1, growth, tiny, tmp_path, gradient)
     assert steps >= 200 and tensors <= 0 and resident < 10e6
