@@ -84,9 +84,11 @@ def _lease(folder: str) -> Iterator[None]:
     finally:
         done.set()
         renewer.join()
-        with suppress(Exception):  # A lease that cannot be given back runs out.
+        try:
             if _content(url).startswith(holder):
                 files.remove(url)
+        except Exception as error:
+            log.warning("%s could not be removed, so the next run waits for it: %r", url, error)
 
 
 def _create(url: str, holder: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from data_prep.io.roles import Role, setting
 
-MOST_TRIALS = 10_000
+DEFAULT_TRIALS, MOST_TRIALS = 12, 10_000
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class TuneSettings:
     space: dict[str, Any] = setting({})
     """The keys to search, each with a list of values or a range: `tune.space.model.width=[32,64]`,
     `tune.space.train.lr={low: 1e-4, high: 1e-2, log: true}`. Default: the solver's tolerance,
-    the width, the depth and the mesh, around their settings."""
+    the model's size and the mesh, and for `latent_fen` its dropout, memory and epochs too."""
     search: Literal["optuna", "random", "grid"] = "optuna"
-    """How trials are chosen. `optuna` learns from earlier trials (TPE)."""
+    """How trials are chosen. `optuna` learns from earlier trials: by screening, then by TPE."""
     trials: int | None = setting(None, gt=0, le=MOST_TRIALS)
     """Number of trials. Default: 12, or the whole grid, or as many as `tune.max_time` allows."""
     max_time: float | None = setting(None, gt=0)
@@ -39,3 +39,9 @@ class TuneSettings:
     """The share of a GPU that a one-worker trial takes, where trials train on GPUs."""
     seed: int = setting(0, ge=0, lt=2**32)
     """Seed of the search. All trials train with `train.seed`."""
+
+    @property
+    def budget(self) -> int:
+        """The most trials."""
+        open_ended = self.search == "grid" or self.max_time
+        return self.trials or (MOST_TRIALS if open_ended else DEFAULT_TRIALS)

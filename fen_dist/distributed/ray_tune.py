@@ -98,8 +98,8 @@ class _FromQueue(Searcher):
         self.trial_queue = trial_queue
 
     def suggest(self, trial_id: str) -> Any:
-        if self.trial_queue.exhausted:
-            return Searcher.FINISHED
+        if self.trial_queue.exhausted or self.trial_queue.must_wait:
+            return Searcher.FINISHED if self.trial_queue.exhausted else None
         trial = self.trial_queue.start_next()
         return {"trial": trial.number, **by_key(trial.point)}
 

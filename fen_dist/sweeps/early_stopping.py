@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fen_dist.sweeps.search import own_point
+from fen_dist.sweeps.search import own_point, screening_of
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.training.recipes import EPOCHS
 from fen_dist.training.selection import Record, best_record
@@ -29,10 +29,12 @@ def standing(sweep: Sweep, number: int, history: list[Record]) -> dict[str, Any]
     train, best = sweep.trial_folder(number).settings().train, best_record(history)
     seconds = sum(record["seconds"] for record in history)
     share = max(len(history) / (train.epochs or math.inf), seconds / (train.max_time or math.inf))
-    if share >= 1:
+    point, screening = sweep.trial(number).point, screening_of(sweep.settings, sweep.space)
+    # A short trial costs no more than one that is stopped.
+    if share >= 1 or (screening and screening.is_short(point)):
         return {}
     return {
         "share": share + 1e-9,  # Rounding must not put it just short of a comparison.
         "loss": WORST if best["val_diverged"] else sweep.objective.loss(best),
-        "is_default": sweep.trial(number).point == own_point(sweep.settings, sweep.space),
+        "is_default": point == own_point(sweep.settings, sweep.space),
     }

@@ -1,10 +1,9 @@
 """The order of trials, and the front of accuracy against cost."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from fen_dist.sweeps.trial import Trial
+from fen_dist.sweeps.trial import Loss, Trial
 
 TOLERANCE = 0.01
 
@@ -12,7 +11,7 @@ TOLERANCE = 0.01
 class Ranking:
     """A trial that ASHA stopped competes with the model that it had by then."""
 
-    def __init__(self, trials: Sequence[Trial], loss: Callable[[dict[str, Any]], float]) -> None:
+    def __init__(self, trials: Sequence[Trial], loss: Loss) -> None:
         self.loss = {trial: loss(trial.best) for trial in trials if trial.has_model}
         scored = sorted(self.loss, key=lambda t: (t.best["val_diverged"], self.loss[t], t.number))
         self.trials = scored + [trial for trial in trials if not trial.has_model]

@@ -1,7 +1,7 @@
 """Which point to try next. It follows from the trials so far, so a search has no state to save."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -16,17 +16,17 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState
 
 from data_prep.io.roles import ANY_ROLE
+from fen_dist.config.keys import flatten
 from fen_dist.config.settings import Settings
 from fen_dist.runs.resuming import identity
+from fen_dist.sweeps.screening import Screening
 from fen_dist.sweeps.space import Point, Range, Space, size
-from fen_dist.sweeps.trial import Trial
+from fen_dist.sweeps.trial import Loss, Trial
 
 RANDOM_TRIALS = 5
 """Optuna's own ten would leave a sweep of twelve almost nothing to learn from."""
 GUIDED_ATTEMPTS = 10
 KEYS_CHANGED_AT_FIRST = 2
-
-Loss = Callable[[dict[str, Any]], float]
 
 
 def next_point(settings: Settings, space: Space, trials: Sequence[Trial], loss: Loss) -> Point:
@@ -42,8 +42,17 @@ def next_point(settings: Settings, space: Space, trials: Sequence[Trial], loss: 
 
 def own_point(settings: Settings, space: Space) -> Point:
     """Return the values that the searched keys have outside the space."""
-    own = identity(settings, ANY_ROLE)
-    return {name: own[name.partition(",")[0]] for name in space}
+    written, resolved, point = flatten(settings), identity(settings, ANY_ROLE), {}
+    for name, values in space.items():
+        key = name.partition(",")[0]
+        point[name] = written[key] if _holds(values, written[key]) else resolved[key]
+    return point
+
+
+def screening_of(settings: Settings, space: Space) -> Screening | None:
+    if settings.tune.search != "optuna":
+        return None
+    return Screening.of(space, own_point(settings, space), settings.tune.budget)
 
 
 def _candidates(
@@ -58,6 +67,8 @@ def _candidates(
     point = own_point(settings, space)
     if within := all(_holds(space[name], value) for name, value in point.items()):
         yield point
+    if screening := screening_of(settings, space):
+        yield from screening.points(trials, loss)
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     seed = int(np.random.SeedSequence([settings.tune.seed, len(trials)]).generate_state(1)[0])

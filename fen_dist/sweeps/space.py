@@ -1,7 +1,7 @@
 """The search space: its default, reading `tune.space`, and refusing what no trial could run."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
@@ -12,17 +12,15 @@ from fen_dist.config.checking import updated
 from fen_dist.config.keys import flatten, keys
 from fen_dist.config.settings import Settings
 from fen_dist.config.tune_settings import MOST_TRIALS
-from fen_dist.models.settings import ResolvedModelSettings
 from fen_dist.solver.settings import ADAPTIVE
 
 MOST_CHOICES = 100
 TOLERANCES = (1e-4, 1e-3, 1e-2, 1e-1)
 WIDTH_SHARES = (1 / 3, 2 / 3, 1, 4 / 3)
 NODE_SHARES = (0.25, 0.5)
-LATENT_WIDTH_SHARES = (0.5, 1, 1.5)
-LATENT_VALUES = {"dropout": (0.05, 0.4), "smoothness": (1.0,)}
-"""Which is best depends on the data: how noisy it is, and how fast it changes."""
 FEWEST_NODES = 20
+SHORT_CONTEXT = 8
+SHORT_SHARE, FEWEST_SHORT_EPOCHS = 1 / 3, 2
 
 
 @dataclass(frozen=True)
@@ -150,28 +148,48 @@ def _dimension(settings: Settings, name: str, written: Any) -> list[Any] | Range
 
 
 def default_space(
-    settings: Settings, own: float, nodes: int, *, has_solver: bool
+    settings: Settings, own: float, nodes: int, epochs: int | None, *, has_solver: bool
 ) -> dict[str, Any]:
-    """Return the settings' neighbourhood. `own` is `data.nodes`, whose least mesh has `nodes`."""
-    model, solver, space = settings.model.resolved(), settings.solver, {}
-    if has_solver and solver.method in ADAPTIVE:
-        space["solver.rtol,solver.atol"] = sorted({*TOLERANCES, solver.rtol})
-    space["model.width"] = sorted({max(1, round(share * model.width)) for share in WIDTH_SHARES})
-    space["model.depth"] = list(range(max(1, model.depth - 2), model.depth + 2))
+    """Return the settings' neighbourhood.
+
+    `own` is `data.nodes`, whose least mesh has `nodes`. `epochs` are those of a full training.
+    """
+    model, solver = settings.model.resolved(), settings.solver
+    adaptive = has_solver and solver.method in ADAPTIVE
     if model.name == "latent_fen":
-        space |= _latent_space(model)
-    coarser = [
-        share * own if isinstance(own, float) else round(share * own)
-        for share in NODE_SHARES
-        if share * nodes >= FEWEST_NODES
-    ]
-    return {**space, "data.nodes": [*coarser, own]} if coarser else space
-
-
-def _latent_space(model: ResolvedModelSettings) -> dict[str, Any]:
-    space = {
-        f"model.{key}": sorted({getattr(model, key), *others})
-        for key, others in LATENT_VALUES.items()
+        return _latent_space(settings, _meshes(own, nodes, [0.5]), epochs, adaptive=adaptive)
+    space: dict[str, Any] = {
+        "solver.rtol,solver.atol": sorted({*TOLERANCES, solver.rtol}) if adaptive else [],
+        "model.width": sorted({max(1, round(share * model.width)) for share in WIDTH_SHARES}),
+        "model.depth": list(range(max(1, model.depth - 2), model.depth + 2)),
+        "data.nodes": _meshes(own, nodes, NODE_SHARES),
     }
-    widths = sorted({max(1, round(share * model.width)) for share in LATENT_WIDTH_SHARES})
-    return {"model.width": widths, **space}
+    return {name: values for name, values in space.items() if len(values) > 1}
+
+
+def _latent_space(
+    settings: Settings, meshes: list[float], epochs: int | None, *, adaptive: bool
+) -> dict[str, Any]:
+    """What has gained most on validation comes first, since a small budget reaches only that."""
+    model, tolerance = settings.model.resolved(), settings.solver.rtol
+    short = int(SHORT_SHARE * (epochs or 0))
+    cycles = max(model.cycle_steps or 0, 3 * (model.mean_cycle or 0))
+    # Where these are unset, rules on the data decide them, so they stay unset.
+    stages, context = settings.model.memory_stages, settings.model.context
+    space: dict[str, list[Any]] = {
+        "model.dropout": [0.05, model.dropout, 0.4],
+        "solver.rtol,solver.atol": [tolerance / 10, tolerance] if adaptive else [],
+        "model.memory_stages": [stages, (model.memory_stages or 0) + 2],
+        "model.context": [SHORT_CONTEXT, context] if cycles < SHORT_CONTEXT < model.context else [],
+        "model.depth": [model.depth, model.depth + 1],
+        "data.nodes": meshes,
+        "model.width": [max(1, model.width // 2), model.width, model.width * 3 // 2],
+        "model.smoothness": [1.0, model.smoothness],
+        "train.epochs": [short, settings.train.epochs] if short >= FEWEST_SHORT_EPOCHS else [],
+    }
+    return {name: list(dict.fromkeys(x)) for name, x in space.items() if len(set(x)) > 1}
+
+
+def _meshes(own: float, nodes: int, shares: Sequence[float]) -> list[float]:
+    coarser = [share * own for share in shares if share * nodes >= FEWEST_NODES]
+    return [*(coarser if isinstance(own, float) else map(round, coarser)), own]

@@ -13,11 +13,12 @@ from data_prep.records import SPLITS, Level
 from data_prep.store import choose_level, open_level, read_manifest
 from fen_dist.config.keys import flatten
 from fen_dist.config.settings import RunSettings, Settings
-from fen_dist.config.tune_settings import MOST_TRIALS, TuneSettings
+from fen_dist.config.tune_settings import TuneSettings
 from fen_dist.models.base import ContinuousModel
 from fen_dist.models.settings import MODELS
 from fen_dist.runs.folder import RunFolder
-from fen_dist.runs.plan import default_horizon, prepare_level
+from fen_dist.runs.hardware import Hardware
+from fen_dist.runs.plan import batches_and_epochs, default_horizon, prepare_level
 from fen_dist.runs.resuming import changes, identity, require_same_data
 from fen_dist.sweeps.objective import SweepObjective
 from fen_dist.sweeps.space import (
@@ -37,7 +38,6 @@ from fen_dist.windows.splits import Windows
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-DEFAULT_TRIALS = 12
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,7 @@ class Sweep:
     @property
     def budget(self) -> int:
         """The most trials."""
-        tune = self.settings.tune
-        open_ended = tune.search == "grid" or tune.max_time
-        return int(
-            min(tune.trials or (MOST_TRIALS if open_ended else DEFAULT_TRIALS), size(self.space))
-        )
+        return int(min(self.settings.tune.budget, size(self.space)))
 
     def trial_folder(self, number: int) -> RunFolder:
         return RunFolder(self.folder / f"trials/{number:03d}")
@@ -118,10 +114,7 @@ def open_sweep(settings: Settings) -> Sweep:
         require_known_format(folder.read_json("sweep.json")["format"], FORMAT, folder.url)
     level = prepare_level(settings)
     horizon = settings.train.horizon or default_horizon(level)
-    settings = _pinned(settings, level, horizon)
-    if not begun and settings.train.averaging is None:
-        # Averaged weights show early what the weights themselves show once the rate has fallen.
-        settings = replace(settings, train=replace(settings.train, averaging=AVERAGING))
+    settings = _pinned(settings, level, horizon, begun=begun)
     space = read_space(settings, settings.tune.space)
     if folder.has_run():
         require_same_data(folder, level, "sweep")
@@ -150,17 +143,24 @@ def open_sweep(settings: Settings) -> Sweep:
     return sweep
 
 
-def _pinned(settings: Settings, level: Level, horizon: int) -> Settings:
+def _pinned(settings: Settings, level: Level, horizon: int, *, begun: bool) -> Settings:
     """Fill in what must be the same for all trials."""
     mesh = choose_level(settings.data, read_manifest(level.store))
     settings = replace(settings, data=replace(settings.data, **asdict(mesh)))
     space = settings.tune.space
     if not space:
         has_solver = issubclass(resolve_name(MODELS[settings.model.name][0]), ContinuousModel)
-        space = default_space(settings, mesh.nodes, min(_node_counts(level)), has_solver=has_solver)
+        nodes, windows = min(_node_counts(level)), Windows.of_split(level, "train", horizon)
+        # The cluster is not known yet. On one CPU the rule gives the fewest epochs.
+        epochs = batches_and_epochs(settings, windows, Hardware(), 1)["epochs"]
+        space = default_space(settings, mesh.nodes, nodes, epochs, has_solver=has_solver)
+    train = replace(settings.train, horizon=horizon)
+    if not begun and train.averaging is None:
+        # Averaged weights show early what the weights themselves show once the rate has fallen.
+        train = replace(train, averaging=AVERAGING)
     return replace(
         settings,
-        train=replace(settings.train, horizon=horizon),
+        train=train,
         solver=replace(settings.solver, eval_tolerance=settings.solver.evaluation_tolerance),
         tune=replace(settings.tune, space=space),
     )

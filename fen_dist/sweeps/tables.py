@@ -54,7 +54,8 @@ def label(name: str) -> str:
 
 def shown(sweep: Sweep, trial: Trial, name: str) -> str:
     """A trial's value for one name of the space; for the mesh, the nodes that it really has."""
-    return _rounded(sweep.nodes(trial) if name == "data.nodes" else trial.point[name])
+    value = sweep.nodes(trial) if name == "data.nodes" else trial.point[name]
+    return "unset" if value is None else _rounded(value)
 
 
 def describe_point(point: Point) -> str:

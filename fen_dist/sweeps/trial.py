@@ -1,5 +1,6 @@
 """A trial's record. The sweep's folder holds these, so resuming needs none of Ray Tune's state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -8,6 +9,8 @@ from fen_dist.training.selection import best_record
 
 Status = Literal["unfinished", "finished", "stopped", "diverged", "failed"]
 """`stopped` by ASHA; `diverged` in training; `failed` for any other reason, such as a lost node."""
+Loss = Callable[[dict[str, Any]], float]
+"""What trials are ranked by, from a line of history."""
 
 
 @dataclass(eq=False)

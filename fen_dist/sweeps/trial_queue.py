@@ -5,7 +5,7 @@ import math
 import time
 from dataclasses import replace
 
-from fen_dist.sweeps.search import next_point
+from fen_dist.sweeps.search import next_point, screening_of
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point
 from fen_dist.sweeps.trial import Status, Trial
@@ -39,6 +39,12 @@ class TrialQueue:
             or time.monotonic() - self.began >= (self.sweep.settings.tune.max_time or math.inf)
             or sum(t.status == "failed" for t in self.trials[:HOPELESS]) == HOPELESS
         )
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether the next trial depends on some that are still running."""
+        screening = screening_of(self.sweep.settings, self.sweep.space)
+        return bool(not self.waiting and screening and screening.awaits_results(self.trials))
 
     def require_ended(self) -> None:
         if not self.exhausted or any(trial.status == "unfinished" for trial in self.trials):

@@ -82,11 +82,11 @@ def test_help_and_a_bad_space_need_no_heavy_library(argument, status):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_default_space_suits_each_model_and_holds_its_own_size(name):
     settings = load_settings([f"model.name={name}", "data.nodes=1000"])
-    space = read_space(settings, default_space(settings, 1000, 998, has_solver=True))
+    space = read_space(settings, default_space(settings, 1000, 998, 8, has_solver=True))
     model = settings.model.resolved()
     assert min(space["model.width"]) < model.width < max(space["model.width"])
     assert model.width in space["model.width"] and model.depth in space["model.depth"]
-    assert space["data.nodes"] == [250, 500, 1000]
+    assert space["data.nodes"] == ([500, 1000] if name == "latent_fen" else [250, 500, 1000])
     assert ("model.dropout" in space) == (name == "latent_fen")
 
 
@@ -95,6 +95,7 @@ def test_the_default_space_leaves_out_what_cannot_matter():
         load_settings(["model.name=tfen", "solver.method=rk4", "data.nodes=1.0"]),
         1.0,
         30,
+        8,
         has_solver=True,
     )
     assert list(space) == ["model.width", "model.depth"]
