@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_RENEWALS = 4.0
 RENEWALS_MISSED_BY_THE_DEAD = 8
+ATTEMPTS_TO_GIVE_BACK = 3
 
 
 class _Held(Exception):
@@ -84,13 +85,24 @@ def _lease(folder: str) -> Iterator[None]:
     finally:
         done.set()
         renewer.join()
+        _give_back(url, holder)
+
+
+def _give_back(url: str, holder: str) -> None:
+    """Remove the lease until it is seen to be gone: a busy server fails single requests."""
+    for _ in range(ATTEMPTS_TO_GIVE_BACK):
         try:
-            if _content(url).startswith(holder):
-                files.remove(url)
-        except Exception as error:
-            log.warning("%s could not be removed, so the next run waits for it: %r", url, error)
-
-
+            found = _content(url)
+            if found and not found.startswith(holder):
+                return
+            filesystem, path = located(url)
+            with suppress(FileNotFoundError):
+                filesystem.rm_file(path)
+            if not _content(url):
+                return
+        except Exception as error:  # A lease that cannot be given back runs out.
+            log.debug("%s could not be removed: %s", url, error)
+        time.sleep(SECONDS_BETWEEN_RENEWALS / 8)
 def _create(url: str, holder: str) -> None:
     try:
         _put(url, holder, mode="create")

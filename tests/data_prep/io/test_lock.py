@@ -38,6 +38,18 @@ def test_the_lease_of_a_killed_run_is_taken_over(bucket):
     assert not files.exists(f"{bucket}/.lock")
 
 
+def test_a_lease_is_given_back_although_a_request_fails(bucket, monkeypatch):
+    def failing_once(url):
+        monkeypatch.setattr(lock, "_content", content)
+        raise OSError("500 Internal Error")
+
+    content = lock._content
+    monkeypatch.setattr(lock, "_renew", lambda *_: None)
+    with lock.exclusive(bucket):
+        monkeypatch.setattr(lock, "_content", failing_once)
+    assert not files.exists(f"{bucket}/.lock")
+
+
 def test_a_run_that_lost_its_lease_stops_and_leaves_it_to_the_new_holder(bucket):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     with pytest.raises(KeyboardInterrupt), lock.exclusive(bucket):
