@@ -9,6 +9,7 @@ from data_prep.io.lock import exclusive
 from fen_dist.config.settings import Settings
 from fen_dist.ranks import Ranks
 from fen_dist.reporting.progress import progress_display
+from fen_dist.runs.busy_cores import sharing_busy_cores
 from fen_dist.runs.execute import execute
 from fen_dist.runs.hardware import use_this_machine
 from fen_dist.runs.paths import in_ray_job
@@ -33,7 +34,7 @@ def train_here(settings: Settings) -> dict[str, Any]:
     hardware = use_this_machine(settings.train)
     settings = replace(settings, train=replace(settings.train, workers=0))
     plan = make_plan(settings, prepare_level(settings), hardware)
-    with stop_requests() as stop:
+    with stop_requests() as stop, sharing_busy_cores():
         plan.record()
         # The bar redraws over a debugger's prompt, so the debugging path prints lines.
         display = progress_display(bar=settings.model.tuned)
