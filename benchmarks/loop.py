@@ -1,9 +1,12 @@
-"""What the training loop adds to its solves, and what bf16 costs, on a prepared store.
+"""The paper's T-FEN through `train`, on a prepared store: its speed beside the textbook's, what the
+loop adds to its solves, and what bf16 costs.
 
 python -m benchmarks.loop STORE
 """
 
 import json
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +15,9 @@ from unittest import mock
 
 import torch
 
+from data_prep.store import open_level
 from fen_dist.models.base import ContinuousModel
+from fen_dist.runs.folder import RunFolder
 from fen_dist.train import train
 
 
@@ -22,6 +27,27 @@ def run(*settings):
             ["paper", f"data.store={sys.argv[1]}", f"run.dir={folder}", "train.epochs=1", *settings]
         )
         return json.loads((Path(folder) / "history.jsonl").read_text())
+
+
+def against_textbook():
+    """Time the command's second epoch and the textbook's step by turns, in separate processes."""
+
+    def output(*arguments):
+        return subprocess.check_output([sys.executable, "-m", *map(str, arguments)])
+
+    short = ["train.first_horizon=null", "train.windows_per_epoch=40", "train.val_windows=1"]
+    ours, theirs = [], []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            where = f"data.store={sys.argv[1]}", f"run.dir={folder}"
+            output("fen_dist.train", "paper", *where, *short, "train.epochs=2")
+            epoch, run = RunFolder(folder).history()[-1], RunFolder(folder).read_json("data.json")
+        ours.append(1e3 * epoch["seconds"] / epoch["windows"] / epoch["nfe"])
+        nodes = len(open_level(sys.argv[1], run["level"]).trajectories[0].mesh.points)
+        size = "--nodes", nodes, "--features", len(epoch["val_mae_by_feature"])
+        theirs.append(json.loads(output("benchmarks.textbook_fen", *size))["train_ms"])
+    own, other = statistics.median(ours), statistics.median(theirs)
+    return f"An evaluation takes {own:.1f} ms, and the textbook's {other:.1f}: {other / own:.2f}x."
 
 
 def overhead():
@@ -63,4 +89,4 @@ def low_precision():
 
 
 if __name__ == "__main__":
-    print(*[overhead(), low_precision()], sep="\n")
+    print(*[against_textbook(), overhead(), low_precision()], sep="\n")

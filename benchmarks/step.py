@@ -14,6 +14,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ from benchmarks.parity import from_textbook
 from benchmarks.textbook_fen import TextbookFEN
 from fen_dist.batch import Shape
 from fen_dist.models.fen import FEN
+from fen_dist.models.latent.products import row_product
 from fen_dist.models.settings import ModelSettings
 from fen_dist.solver.precision import autocast
 from fen_dist.solver.replay import replaying
@@ -179,21 +181,48 @@ def product_peak(device):
     """The best fp32 FLOP/s of a large matrix product."""
     size = 8192 if device == "cuda" else 768
     a = torch.randn(torch.get_num_threads() if device == "cpu" else 1, size, size, device=device)
-    return 2 * len(a) * size**3 / min(timed(torch.bmm, a, a)[0] for _ in range(15))
+    rows = a.flatten(0, 1)
+    products = [(torch.bmm, a, a), (row_product, rows, a[0], a[0, 0])]
+    return 2 * len(a) * size**3 / min(timed(*x)[0] for x in products for _ in range(15))
+
+
+@cache
+def _pair(case):
+    return Pair(case)
+
+
+def _run(case, method, train):
+    seconds, (values, evaluations) = timed(getattr(_pair(case), method), train)
+    return seconds, (values.cpu().numpy(), evaluations)
+
+
+def _process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
 
 
 def speed(case, seconds=4.0):
-    """Print medians for each evaluation (equal work) and the ratio for a whole window."""
+    """Print medians for each evaluation (equal work) and the ratio for a whole window.
+
+    The sides take turns, each in a process of its own: in one, they disturb each other's memory.
+    """
+    with _process() as ours, _process() as textbook, _process() as batched:
+        sides = {"ours": (ours, "run_ours"), "textbook": (textbook, "run_textbook")}
+        if case.device == "cuda" and case.batch > 1:
+            sides["batched textbook"] = batched, "run_textbook_batched"
+        _compare(case, sides, seconds)
+
+
+def _compare(case, sides, seconds):
+    def run(name, train):
+        process, method = sides[name]
+        return process.submit(_run, case, method, train).result()
+
     pair, peak = Pair(case), product_peak(case.device)
     for train in (True, False):
-        runs = {"ours": pair.run_ours}
-        if pair.textbook_fits(train):
-            runs["textbook"] = pair.run_textbook
-            if case.device == "cuda" and case.batch > 1:
-                runs["batched textbook"] = pair.run_textbook_batched
-        warm_up = {name: timed(run, train) for name, run in runs.items()}
+        runs = list(sides) if pair.textbook_fits(train) else ["ours"]
+        warm_up = {name: run(name, train) for name in runs}
         for name, (_, (values, _)) in warm_up.items():
-            error = (values - warm_up["ours"][1][0]).norm() / values.norm()
+            error = np.linalg.norm(values - warm_up["ours"][1][0]) / np.linalg.norm(values)
             exact = case.precision == "fp32" and "batched" not in name
             assert error < (1e-4 if exact else 1e-2), f"{name} differs by {error:.1e}"
         once = sum(taken for taken, _ in warm_up.values())
@@ -201,7 +230,7 @@ def speed(case, seconds=4.0):
         if once > 30:  # Too long for a warm-up to matter.
             times = [{name: taken for name, (taken, _) in warm_up.items()}]
         else:
-            times = [{k: timed(run, train)[0] for k, run in runs.items()} for _ in range(repeats)]
+            times = [{name: run(name, train)[0] for name in runs} for _ in range(repeats)]
         medians = {name: statistics.median(x[name] for x in times) for name in runs}
         each = {name: medians[name] / warm_up[name][1][1] for name in runs}
         counts = {name: warm_up[name][1][1] / case.batch for name in runs}
@@ -210,7 +239,7 @@ def speed(case, seconds=4.0):
             f"{case!s:44} {'train' if train else 'forecast':8} {1e3 * each['ours']:8.2f} ms x "
             f"{counts['ours']:3.0f}, {share:4.0%} of {peak / 1e9:.0f} GFLOP/s"
         )
-        for name in list(runs)[1:]:
+        for name in runs[1:]:
             line += (
                 f" | {name} {1e3 * each[name]:7.2f} ms x {counts[name]:3.0f}: "
                 f"{each[name] / each['ours']:.2f}x an evaluation, "
@@ -236,7 +265,7 @@ def _peak_and_growth(case, name):
 def memory(case):
     """Print the peak of one training step, each implementation in a process of its own."""
     for name in ("ours", "textbook"):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        with _process() as pool:
             if result := pool.submit(_peak_and_growth, case, name).result():
                 peak, growth, each = result
                 print(
