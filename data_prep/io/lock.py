@@ -103,6 +103,8 @@ def _give_back(url: str, holder: str) -> None:
         except Exception as error:  # A lease that cannot be given back runs out.
             log.debug("%s could not be removed: %s", url, error)
         time.sleep(SECONDS_BETWEEN_RENEWALS / 8)
+
+
 def _create(url: str, holder: str) -> None:
     try:
         _put(url, holder, mode="create")
