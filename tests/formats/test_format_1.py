@@ -1,4 +1,4 @@
-"""Files that an earlier version wrote. They are never regenerated."""
+"""Files of format 1, as 0.1.0 wrote them. They are never regenerated."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ from fen_dist.train import main
 from tests.sweeps.reading import lines, trials
 from tests.tiny import history, write_wave
 
-VERSIONS = sorted(path for path in Path(__file__).parent.glob("v*"))
+FILES = Path(__file__).parent / "v1"
 SECTIONS = {"schema", "reading", "settings", "statistics", "trajectories", "files", "scaling"}
 SECTIONS |= {"data", "model", "solver", "train", "progress", "sums"}
 
@@ -71,9 +71,9 @@ def change(request):
     return request.param
 
 
-@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
-def old(request, change, tmp_path, monkeypatch):
-    folder = shutil.copytree(request.param, tmp_path / "old")
+@pytest.fixture
+def old(change, tmp_path, monkeypatch):
+    folder = shutil.copytree(FILES, tmp_path / "old")
     if change:
         rewrite(folder, change)
     monkeypatch.chdir(folder)  # The recorded paths are relative.
@@ -152,7 +152,7 @@ def test_an_old_sweep_goes_on_in_mid_trial(old, ray_cluster):
     assert fen_dist.load("sweep").model.settings.name == "tfen"
 
 
-@pytest.mark.parametrize("folders", json.loads((VERSIONS[0] / "default_folders.json").read_text()))
+@pytest.mark.parametrize("folders", json.loads((FILES / "default_folders.json").read_text()))
 def test_a_command_finds_the_default_folders_of_an_earlier_release(folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for kind in ("store", "run", "sweep"):
@@ -179,5 +179,5 @@ def test_every_key_of_format_1_is_still_written(tiny, tmp_path):
 
     assert main([*tiny, f"run.dir={tmp_path}", "train.epochs=1"]) == 0
     now = keys_in(Path(tiny[0].partition("=")[2]), tmp_path)
-    gone = keys_in(VERSIONS[0] / "wave.zarr", VERSIONS[0] / "tfen") - now
+    gone = keys_in(FILES / "wave.zarr", FILES / "tfen") - now
     assert {path[-1] for path in gone} == {"tuned", "node_sum", "memory_gb", "compile", "chunk"}
