@@ -1,6 +1,6 @@
 """Search for the best settings with Ray Tune, and test the winner.
 
-By default it varies the solver's tolerance, the width, the depth and the mesh. Every trial is
+By default it varies the solver's tolerance, the model, the mesh and the epochs. Every trial is
 scored on the mesh of `data.nodes`. The same command on the same `run.dir` resumes the sweep.
 
 Examples:

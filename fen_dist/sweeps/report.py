@@ -24,8 +24,8 @@ LINEAR_UP_TO = 10
 def sweep_page(sweep: Sweep, ranking: Ranking, metrics: dict[str, Any], summary: str) -> str:
     causes = [[str(t.number), t.status, t.cause] for t in ranking.trials if t.cause]
     note = (
-        "Loss: the standardised validation error, above the winner's. NFE: evaluations of du/dt a "
-        "training window. Time: of training. A star marks the front."
+        "Trained: for so many epochs. Loss: the standardised validation error, above the winner's. "
+        "NFE: evaluations of du/dt a training window. Time: of training. A star marks the front."
     )
     front = Picture(
         "Accuracy against cost",

@@ -15,6 +15,7 @@ from fen_dist.runs.folder import NODE_SCORES
 from fen_dist.runs.hardware import Hardware
 from fen_dist.sweeps.ranking import TOLERANCE, Ranking
 from fen_dist.sweeps.report import sweep_page
+from fen_dist.sweeps.search import own_point
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.tables import describe_point, overview, trials_csv
 from fen_dist.sweeps.trial import Trial
@@ -25,6 +26,8 @@ from fen_dist.training.state import Progress
 log = logging.getLogger(__name__)
 
 ROWS_PRINTED = 40
+CHANCE_GAIN = 0.02
+"""On small data sets, seeds differ by up to this share of the error."""
 
 
 def conclude(sweep: Sweep) -> dict[str, Any]:
@@ -43,19 +46,34 @@ def conclude(sweep: Sweep) -> dict[str, Any]:
     files.write(folder / "best.yaml", to_yaml(_for_train(sweep, winner)))
     files.write(folder / "cheapest.yaml", to_yaml(_for_train(sweep, cheapest)))
     metrics = _publish_winner(sweep, winner)
-    verdict = f"Trial {winner.number} is the best: {describe_point(winner.point)}."
+    verdict = f"Trial {winner.number} is the best: {describe_point(sweep, winner.point)}."
+    verdict += _gain(sweep, ranking)
     other = f"The cheapest within {TOLERANCE:.0%} of it is the same trial."
     if cheapest is not winner:
         other = (
             f"Trial {cheapest.number} is the cheapest within {TOLERANCE:.0%} of it, at "
             f"{cheapest.seconds:.1f} s against {winner.seconds:.1f} s: "
-            f"{describe_point(cheapest.point)}."
+            f"{describe_point(sweep, cheapest.point)}."
         )
     files.write(folder / "report.html", sweep_page(sweep, ranking, metrics, f"{verdict} {other}"))
     print_closing_table(f"trial {winner.number}", metrics)
     print(f"{verdict}\n{other}")
     print(f"The model, best.yaml, trials.csv and report.html are in {folder.url}")
     return metrics
+
+
+def _gain(sweep: Sweep, ranking: Ranking) -> str:
+    """Set the winner against the settings as they stand, if another trial had those."""
+    own, winner = own_point(sweep.settings, sweep.space), ranking.winner
+    default = next((trial for trial in ranking.rivals[1:] if trial.point == own), None)
+    if default is None:
+        return ""
+    gain = 1 - 1 / (1 + ranking.excess(default))
+    doubt = " Another seed can gain as much." if gain < CHANCE_GAIN else ""
+    return (
+        f" It validates {gain:.1%} better than the unchanged settings, and trained for "
+        f"{winner.seconds:.0f} s against {default.seconds:.0f} s.{doubt}"
+    )
 
 
 def _for_train(sweep: Sweep, trial: Trial) -> Settings:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fen_dist.spreadsheet import to_csv
 from fen_dist.sweeps.ranking import Ranking
+from fen_dist.sweeps.search import own_point
 from fen_dist.sweeps.space import Point, by_key
 from fen_dist.sweeps.sweep import Sweep
 from fen_dist.sweeps.trial import Trial
@@ -33,7 +34,7 @@ def overview(
     sweep: Sweep, ranking: Ranking, trials: list[Trial]
 ) -> tuple[list[str], list[list[str]]]:
     """A header and rows; a star marks the front."""
-    header = ["trial", *map(label, sweep.space), "status", "epochs"]
+    header = ["trial", *map(label, sweep.space), "status", "trained"]
     header += ["val MAE", "loss", "NFE", "time"]
     rows = []
     for trial in trials:
@@ -58,8 +59,11 @@ def shown(sweep: Sweep, trial: Trial, name: str) -> str:
     return "unset" if value is None else _rounded(value)
 
 
-def describe_point(point: Point) -> str:
-    return " ".join(f"{key}={_rounded(value)}" for key, value in by_key(point).items())
+def describe_point(sweep: Sweep, point: Point) -> str:
+    """Name what differs from the settings as they stand."""
+    own = own_point(sweep.settings, sweep.space)
+    changed = by_key({name: x for name, x in point.items() if repr(x) != repr(own[name])})
+    return " ".join(f"{key}={_rounded(x)}" for key, x in changed.items()) or "no setting changed"
 
 
 def _scores(trial: Trial, ranking: Ranking) -> list[Any]:

@@ -61,7 +61,7 @@ class TrialQueue:
             self.trials.append(trial)
         sweep.record(trial)
         self.running[trial.number] = "starting"
-        self._say(f"Trial {trial.number} {verb}: {describe_point(trial.point)}")
+        self._say(f"Trial {trial.number} {verb}: {describe_point(sweep, trial.point)}")
         return trial
 
     def end(self, number: int, status: Status, cause: str = "") -> None:
