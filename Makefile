@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: demo test test-all lint docs pins
 
 demo: $(INSTALLED)
-	$(BIN)/python -m fen_dist.train
+	$(BIN)/python -m fen_dist.train train.epochs=2
 
 test: $(INSTALLED)
 	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4
@@ -21,6 +21,7 @@ lint: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m fen_dist.cli.help > docs/settings.md
+	$(BIN)/python -m tools.python_reference > docs/reference.md
 
 # Records the versions in .venv as the tested ones. Builds of torch (+cpu, +cu130) count as one.
 pins:

@@ -4,4 +4,4 @@ data:
   nodes: 400
   split: [0.6, 0.2, 0.2]
 train:
-  epochs: 2
+  epochs: 4

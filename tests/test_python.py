@@ -114,3 +114,17 @@ def test_fit_takes_paths_and_a_store(tmp_path):
     fen_dist.fit([write_wave(tmp_path / "wave.nc")], tmp_path / "files", **SMALL)
     fen_dist.fit(tmp_path / "files" / "data.zarr", tmp_path / "store", **SMALL)
     assert weights(tmp_path / "files") == weights(tmp_path / "store")
+
+
+def test_a_surrogate_takes_several_simulations_and_needs_each_ones_parameter(tmp_path):
+    wave = xr.load_dataset(write_wave(tmp_path / "wave.nc", frames=8))
+    wave = wave.assign_coords(time=np.arange(8.0))
+    runs = [(k * wave).assign(k=float(k)) for k in range(1, 9)]
+    surrogate = fen_dist.fit(runs[:6], tmp_path / "run", data={"inputs": ["k"]}, **SMALL)
+    assert repr(surrogate) == "<Forecaster of u: latent_fen, trained for 2 steps on 48 nodes>"
+
+    new = {"a": runs[6], "b": runs[7]}
+    assert surrogate.forecast(new, trajectory="a").u.equals(surrogate.forecast(runs[6]).u)
+    assert surrogate.evaluate(runs[6:])["windows"] == 2 * 6
+    with pytest.raises(UserError, match="lacks the input k"):
+        surrogate.forecast(runs[6].drop_vars("k"))

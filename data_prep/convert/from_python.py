@@ -17,6 +17,7 @@ from data_prep.convert.tasks import TaskRunner
 from data_prep.io import urls
 from data_prep.io.errors import listing, require
 from data_prep.readers.netcdf import datasets
+from data_prep.readers.piece import Piece
 from data_prep.records import Level, ugrid
 from data_prep.settings import DaskSettings, DataSettings
 from data_prep.sources.finding import SourceFile
@@ -45,20 +46,28 @@ def from_xarray(
         find_manifest(store) is None, f"The store {store} exists. Delete it, or choose another."
     )
     check_vacant(store)
+    pieces = scan_objects(data, options, "value")
+    with TaskRunner(DaskSettings(workers=0)) as runner:
+        files = list({piece.path: SourceFile(piece.path) for piece in pieces}.values())
+        creating.create(store, mark_static(pieces), files, options, 0, runner)
+    return pipeline.prepare(options, min_frames=0)
+
+
+def scan_objects(
+    data: Data | Sequence[Data] | Mapping[str, Data], settings: DataSettings, unnamed: str
+) -> list[Piece]:
+    """Describe one xarray object, or one for each trajectory. An array may be `unnamed`."""
     if isinstance(data, xr.Dataset | xr.DataArray):
         data = {"": data}
     named = data.items() if isinstance(data, Mapping) else enumerate(data)
     pieces = []
     for name, own in named:
-        dataset = own.to_dataset(name=own.name or "value") if isinstance(own, xr.DataArray) else own
+        dataset = own.to_dataset(name=own.name or unnamed) if isinstance(own, xr.DataArray) else own
         path = f"the dataset {name}".strip()
-        for piece in datasets.scan_object(dataset, path, options):
+        for piece in datasets.scan_object(dataset, path, settings):
             pieces.append(replace(piece, member="/".join(filter(None, (str(name), piece.member)))))
-    require(pieces, "There is no dataset to store.")
-    with TaskRunner(DaskSettings(workers=0)) as runner:
-        files = list({piece.path: SourceFile(piece.path) for piece in pieces}.values())
-        creating.create(store, mark_static(pieces), files, options, 0, runner)
-    return pipeline.prepare(options, min_frames=0)
+    require(pieces, "No dataset was given.")
+    return pieces
 
 
 def is_in_memory(data: Any) -> bool:

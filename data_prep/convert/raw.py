@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from data_prep.assemble import alignment
 from data_prep.assemble.fields import all_fields, expand, value_type
@@ -15,11 +14,10 @@ from data_prep.assemble.grouping import group_pieces
 from data_prep.assemble.trajectories import SourceTrajectory, assemble
 from data_prep.assemble.units import settings_for
 from data_prep.convert import scanning
-from data_prep.convert.from_python import as_paths, tables_as_files
+from data_prep.convert.from_python import as_paths, is_in_memory, scan_objects, tables_as_files
 from data_prep.convert.tasks import TaskRunner
 from data_prep.io.errors import UserError, listing, reading, require
 from data_prep.readers import names
-from data_prep.readers.netcdf import datasets
 from data_prep.readers.tables import sheets
 from data_prep.readers.tables.numbers import read_coordinates
 from data_prep.records import Domain, Schema
@@ -31,15 +29,13 @@ from data_prep.sources import finding
 def open_raw(source: Any, schema: Schema) -> Iterator[list[SourceTrajectory]]:
     """Yield the trajectories, whose values can be read inside the context.
 
-    `source` is an xarray object, a pandas table, or one or more paths or URLs.
+    `source` is one or more xarray objects, pandas tables, paths or URLs.
     Inputs may be absent, a frame may hold only forcing, and `data.frame_stride` is not applied.
     """
     data = settings_for(schema, replace(DataSettings(**schema.reading), frame_stride=1))
-    if isinstance(source, xr.DataArray):
-        source = source.to_dataset(name=source.name or schema.variables[0])
     with TaskRunner(DaskSettings(workers=0)) as runner, tables_as_files(source) as source:
-        if isinstance(source, xr.Dataset):
-            pieces = datasets.scan_object(source, "the dataset", data)
+        if is_in_memory(source):
+            pieces = scan_objects(source, data, schema.variables[0])
         else:
             data = replace(data, source=as_paths(source), reader="auto")
             pieces, _ = scanning.scan(*finding.find(data), data, runner)

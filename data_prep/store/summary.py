@@ -25,6 +25,7 @@ def describe(store: str) -> str:
 
     It first reads every chunk, and raises `UserError` if one is lost or corrupt.
 
+    Example:
         print(data_prep.describe("currents.zarr"))
     """
     store = absolute(store).rstrip("/")

@@ -11,7 +11,7 @@ from fen_dist.windows.splits import Windows
 
 class NodeScores:
     def __init__(self, windows: Windows, names: Sequence[str]) -> None:
-        self.trajectory = windows.level.trajectories[windows.starts[len(windows) // 2, 0]]
+        self.trajectory = windows.level.trajectories[windows.middle[0]]
         self.names = list(names)
         self.sums = np.zeros((len(names), 4, *self.trajectory.values.shape[1:]))
 

@@ -36,7 +36,8 @@ def verdict(scores: Mapping[str, Any], split: str) -> str:
     """Set the model against the best reference, and say how often its band held."""
     period, best = _PERIODS[split], scores["best_reference_mae"]
     reference = f"the best simple forecast, {REFERENCES[scores['best_reference']]}"
-    span = f"{scores['lead_times'][-1]:g} {scores['lead_unit']}".strip()
+    leads, unit = scores["lead_times"], scores["lead_unit"]
+    span = f"{leads[-1]:g} {unit}" if unit else f"{len(leads)} steps"
     interval = scores["relative_mae_interval"]
     if not best:
         text = f"In the {period} period {reference}, is exact, so the model can gain nothing."

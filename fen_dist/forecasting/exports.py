@@ -29,6 +29,9 @@ def export(dataset: xr.Dataset, url: str) -> None:
     Args:
         dataset: What `forecast` or `dynamics` returned.
         url: A path or URL that ends in `.nc`, `.zarr`, `.csv` or `.pvd`.
+
+    Example:
+        forecaster.write(forecaster.forecast(steps=3), "forecast.csv")
     """
     url = str(url).rstrip("/")
     suffix = Path(url).suffix.lower()

@@ -33,13 +33,20 @@ MOST_VALUES = 500_000_000
 _LEVEL_HAS_A_MESH = "A level has its own mesh. Open another level, or omit nodes."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Forecaster:
     """A trained model, as `fen_dist.load` returns it. `model` is its `torch.nn.Module`."""
 
     saved: SavedModel
     own_data: Callable[[float | None], Level] | None = None
     """Opens the store of its run, with a mesh of so many nodes."""
+
+    def __repr__(self) -> str:
+        saved, variables = self.saved, ", ".join(self.schema.variables)
+        return (
+            f"<Forecaster of {variables}: {saved.model.settings.name}, trained for "
+            f"{saved.horizon} steps on {len(saved.mesh.points):,} nodes>"
+        )
 
     @property
     def model(self) -> Model:
@@ -69,7 +76,8 @@ class Forecaster:
 
         Args:
             data: An xarray object, a pandas table or raw files, laid out like the training data;
-                or a store's level. By default, the run's own store.
+                a list or dictionary of xarray objects, one a trajectory; or a store's level. By
+                default, the run's own store.
             start: The start frame's number, date or time. By default, the last frame with values.
             starts: In place of `start`: several of them or, from a store, `"val"` or `"test"`.
             steps: How many frames to forecast. By default, the training horizon.
@@ -169,7 +177,11 @@ class Forecaster:
     ) -> xr.Dataset:
         """Return the learned velocity, its divergence and each term of du/dt, at the start frame.
 
-        The arguments are those of `forecast`.
+        Args:
+            data, start, nodes, trajectory: As for `forecast`.
+
+        Example:
+            forecaster.dynamics(xr.open_dataset("today.nc")).velocity
         """
         saved, loader = self.saved, self.saved.loader()
         if data is None:

@@ -91,8 +91,7 @@ def start_in_raw(
         mesh, static = _new_mesh(saved, source(), count)
     chosen = np.asarray(mesh.source_nodes)
     own = _at(given_static, chosen)
-    for name in np.array(schema.static)[np.isnan(own).all(axis=0)]:
-        log.warning("The data lacks %s, so its values on the training mesh stand in.", name)
+    _check_lacking_static(saved, np.isnan(own).all(axis=0))
 
     frames = range(start % stride, len(raw.times), stride)
     trajectory = Trajectory(
@@ -108,6 +107,18 @@ def start_in_raw(
     whole = Subset(raw.values, frames, np.arange(raw.domain.size))
     everywhere = Source(raw.domain, lambda: source().usable, whole.__getitem__)
     return ForecastStart(trajectory, start // stride, everywhere)
+
+
+def _check_lacking_static(saved: SavedModel, lacking: np.ndarray) -> None:
+    """The model file holds one trajectory's static inputs, which need not be another's."""
+    several = len({span.name for span in saved.trained_on}) > 1
+    for column in np.flatnonzero(lacking):
+        name, is_number = saved.schema.static[column], np.ptp(saved.static[:, column]) == 0
+        require(
+            not (several or is_number),
+            f"The data lacks the input {name}, which can differ between trajectories. Add it.",
+        )
+        log.warning("The data lacks %s, so its values on the training mesh stand in.", name)
 
 
 def _own_nodes(saved: SavedModel, raw: SourceTrajectory) -> np.ndarray | None:

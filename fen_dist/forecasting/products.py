@@ -43,7 +43,7 @@ class Products:
         if not saved.uncertainty:
             lack = (
                 "This model holds no uncertainty: it is from 0.1.0, or a sweep's trial. Running "
-                "fen_dist.train on its run.dir adds that."
+                "fen_dist.train on its run.dir, or fen_dist.tune on a whole sweep's, adds that."
             )
             require(tuple(quantiles) in ((), QUANTILES) and not above and not members, lack)
             if quantiles:

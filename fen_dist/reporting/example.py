@@ -48,8 +48,7 @@ class ExampleForecast:
         dynamics: bool = True,
     ) -> Self:
         """Forecast the middle one of `windows`, which is chosen without regard to its error."""
-        index, schema = len(windows) // 2, windows.level.schema
-        number, start = windows.starts[index]
+        (number, start), schema = windows.middle, windows.level.schema
         trajectory = windows.level.trajectories[number]
         frames = slice(start, start + 1 + windows.horizon)
         times = trajectory.times[frames]

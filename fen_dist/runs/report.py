@@ -47,9 +47,7 @@ def write_report(folder: RunFolder, terms: list[str]) -> None:
 
 def example_of(saved: SavedModel, windows: Windows) -> ExampleForecast:
     example = ExampleForecast.of(saved.model, saved.loader(), windows, saved.uncertainty)
-    source = Source.in_store(
-        StoredSources(windows.level), int(windows.starts[len(windows) // 2, 0])
-    )
+    source = Source.in_store(StoredSources(windows.level), windows.middle[0])
     if source.domain.kind != "stations":
         return example
     names = source.nodes_of(example.mesh, example.schema).labels

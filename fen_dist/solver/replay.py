@@ -1,6 +1,6 @@
 """du/dt and its gradient as CUDA graphs, captured once a solve and replayed at each evaluation.
 
-On a small mesh a GPU runs a kernel sooner than Python can launch the next (docs/performance.md).
+On a small mesh a GPU runs a kernel sooner than Python can launch the next (benchmarks/speed.md).
 """
 
 import threading

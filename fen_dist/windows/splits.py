@@ -70,6 +70,12 @@ class Windows:
     def __getitem__(self, index: slice | np.ndarray | list[int]) -> Self:
         return replace(self, starts=self.starts[index])
 
+    @property
+    def middle(self) -> tuple[int, int]:
+        """The trajectory's number and the start frame of the window that stands for all."""
+        number, start = self.starts[len(self) // 2, :2]
+        return int(number), int(start)
+
     def spaced(self, most: int | None) -> Self:
         """At most `most` of them, evenly spread."""
         if most is None or most >= len(self):

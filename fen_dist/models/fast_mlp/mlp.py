@@ -65,7 +65,7 @@ class PlainMLP:
 
 
 class TunedMLP:
-    """An MLP, tuned for many calls with the same static inputs (see docs/performance.md).
+    """An MLP, tuned for many calls with the same static inputs (see benchmarks/speed.md).
 
     - The static inputs go through the first layer at every call. Their stored product would be as
       large as a hidden layer, and reading it and summing its gradient costs more than it saves.
