@@ -67,7 +67,10 @@ ABLATION = {
 
 
 def data_of(options, name):
-    return [*(["demo"] if name == "demo" else []), f"data.store={options.stores}/{name}.zarr"]
+    return [
+        *(["demo"] if name == "demo" else []),
+        f"data.store={options.stores}/{name}.zarr",
+    ]
 
 
 def level_of(options, name, *nodes):
@@ -257,7 +260,8 @@ def main(description, parts, sets):
         paragraphs = parts[name](options)
         print(*paragraphs, sep="\n\n", flush=True)
         if options.sets == sets:
-            rewrite("results.md", name, paragraphs)
+            is_detail = name in ("far", "ablation")
+            rewrite("benchmarks/accuracy.md" if is_detail else "docs/results.md", name, paragraphs)
 
 
 if __name__ == "__main__":

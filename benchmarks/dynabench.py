@@ -134,7 +134,7 @@ def main():
         for label, row in ROWS.items()
     }
     if options.systems == list(SYSTEMS):
-        rewrite("results.md", "dynabench", [table_at(step, results) for step in PUBLISHED])
+        rewrite("docs/results.md", "dynabench", [table_at(step, results) for step in PUBLISHED])
 
 
 if __name__ == "__main__":

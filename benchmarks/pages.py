@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def table(header, rows):
@@ -13,5 +13,5 @@ def table(header, rows):
 def rewrite(page, name, paragraphs):
     """Replace the part of the page between the two marks with this name."""
     begin, end = (f"<!-- {word} {name} -->" for word in ("begin", "end"))
-    before, rest = (DOCS / page).read_text().split(begin)
-    (DOCS / page).write_text("\n\n".join([before + begin, *paragraphs, end + rest.split(end)[1]]))
+    before, rest = (ROOT / page).read_text().split(begin)
+    (ROOT / page).write_text("\n\n".join([before + begin, *paragraphs, end + rest.split(end)[1]]))

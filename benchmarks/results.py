@@ -1,4 +1,4 @@
-"""Train and evaluate every model on equal budgets, and rewrite the tables of docs/results.md.
+"""Train and evaluate every model on equal budgets, and rewrite their tables in accuracy.md.
 
     python -m benchmarks.results --agulhas path/to/GlobCurrent_example_data
 
@@ -130,7 +130,7 @@ def main():
         f"flow, and a median of {ratio:.2f} times its speed. That is over every sixth test frame, "
         "at the nodes where the dye's gradient exceeds a tenth of the frame's steepest."
     )
-    rewrite("results.md", "results", paragraphs)
+    rewrite("benchmarks/accuracy.md", "results", paragraphs)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES += sorted(DOCS.parent.glob("benchmarks/*.md"))
 
 
 def commands(page):

@@ -5,13 +5,15 @@ import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
 
 from fen_dist.__main__ import COMMANDS
 from tests.data_prep.samples import saved, sea
-from tests.manual import PAGES, commands, examples, run
+from tests.manual import DOCS, PAGES, commands, examples, run
 from tests.tiny import history, load_settings, write_wave
+from tools.python_reference import reference_page
 
 SMALL = ["model.width=4", "train.windows_per_epoch=2", "train.val_windows=2", "wandb.mode=disabled"]
 IN_A_CODE_BLOCK = re.compile(r"^[^`\n]*-m\s+fen_dist\.[a-z]", re.MULTILINE)
@@ -78,6 +80,26 @@ def test_the_sweeps_page_runs(ray_cluster):
     tables = list(Path("runs").glob("*/trials.csv"))
     assert [table.read_text().count(",finished,") for table in tables] == [2, 2]
     assert any(len(history(path.parent)) > 1 for path in Path("runs").glob("*/history.jsonl"))
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_its_model_has_skill():
+    simulation, every_morning = examples("tutorial.md")
+    train, forecast = commands("tutorial.md")
+    exec(simulation, {})
+    run(*train, "train.epochs=3")
+    run(*forecast)
+    exec(every_morning, names := {})
+
+    test = json.loads(Path("runs/air/metrics.json").read_text())["test"]
+    assert test["mae"] < 0.7 * test["persistence_mae"] and 0.8 < test["coverage_90"] < 0.97
+    tomorrow = pd.read_csv("tomorrow.csv")
+    assert len(tomorrow) == 60 and tomorrow["pm10_above_50"].between(0, 1).all()
+    assert sorted(tomorrow["pm10"]) == pytest.approx(sorted(names["forecast"].pm10[0]), rel=0.02)
+
+
+def test_the_python_reference_is_current():
+    assert (DOCS / "reference.md").read_text() == reference_page(), "run `make docs`"
 
 
 def test_the_example_without_a_store_runs():

@@ -1,6 +1,6 @@
 """Time every command and the Python API on a small input and on one ten times as large.
 
-    python -m benchmarks.commands                  all, into docs/performance.md
+    python -m benchmarks.commands                  all, into benchmarks/speed.md
     python -m benchmarks.commands 'prepare.*csv'   the jobs whose names match
 
 Each job is a process of its own, timed from start to exit, straight after its floor.
@@ -195,7 +195,7 @@ def main():
     paragraphs = suite.paragraphs()
     print(*paragraphs, sep="\n\n")
     if not options.pattern and options.sizes == SIZES:
-        rewrite("performance.md", "commands", paragraphs)
+        rewrite("benchmarks/speed.md", "commands", paragraphs)
 
 
 if __name__ == "__main__":
