@@ -44,7 +44,9 @@ class TrialQueue:
     def must_wait(self) -> bool:
         """Whether the next trial depends on some that are still running."""
         screening = screening_of(self.sweep.settings, self.sweep.space)
-        return bool(not self.waiting and screening and screening.awaits_results(self.trials))
+        if self.waiting or not self.running or not screening:
+            return False
+        return screening.awaits_results(self.trials)
 
     def require_ended(self) -> None:
         if not self.exhausted or any(trial.status == "unfinished" for trial in self.trials):
