@@ -32,7 +32,8 @@ def spread(values: np.ndarray, neighbours: sparse.csr_array) -> np.ndarray:
 def fill_frames(
     frames: np.ndarray, node_mean: np.ndarray, neighbours: sparse.csr_array
 ) -> np.ndarray:
-    """Fill the NaNs of (time, node, feature). No frame's result depends on a later frame.
+    """Fill the NaNs of (time, node, feature). A frame's result depends on itself and on the
+    `LOOKBACK` frames before it, and on no other, to the last bit.
 
     What spreads is the departure from `node_mean`, so a station keeps its own usual level.
     """
@@ -55,20 +56,20 @@ def _with_own_past(
     """Move `guess` (node, time, feature) towards a node's last value plus its neighbours' change
     since: the further, the longer patterns last."""
     changes = np.diff(known, axis=1, prepend=np.nan)
-    course = np.nan_to_num(spread(changes, neighbours)).cumsum(axis=1)
+    steps = np.nan_to_num(spread(changes, neighbours))
+    carried = [known]
+    for lag in _lags(known):
+        carried.append(carried[-1][:, :-1] + steps[:, lag:])
     lasting, result = _pattern_correlation(known, changes), guess.copy()
     for lag in reversed(_lags(known)):
-        own = (known - course)[:, :-lag] + course[:, lag:]
+        own = carried[lag]
         blend = guess[:, lag:] + lasting[lag:] ** lag * (own - guess[:, lag:])
         result[:, lag:] = np.where(np.isnan(own), result[:, lag:], blend)
     return result
 
 
 def _pattern_correlation(values: np.ndarray, changes: np.ndarray) -> np.ndarray:
-    """(node, time, feature) in; (time, feature) out: between successive frames.
-
-    It looks back no further than `LOOKBACK`, so that a fill is the same for any model's context.
-    """
+    """(node, time, feature) in; (time, feature) out: between successive frames."""
 
     def variance(x: np.ndarray, frames: int) -> np.ndarray:
         count = np.count_nonzero(~np.isnan(x), axis=0)

@@ -15,7 +15,8 @@ from fen_dist.batch import Inputs, Targets
 from fen_dist.fem.geometry import Geometry
 from fen_dist.models.base import Model
 from fen_dist.scaling import Scaling
-from fen_dist.windows.fill import LOOKBACK, fill_frames, interpolate
+from fen_dist.windows.fill import LOOKBACK, interpolate
+from fen_dist.windows.filled_frames import FilledFrames
 from fen_dist.windows.patches import RESIDENT_NODES, PatchMesh
 from fen_dist.windows.scaled_mesh import ScaledMesh, feature_first
 from fen_dist.windows.splits import Windows
@@ -55,6 +56,7 @@ class Loader:
         self.device, self.dtype = torch.device(device), dtype
         self.pin_memory = pin_memory and self.device.type == "cuda"
         self._caches: dict[tuple[int, bool], Callable[..., ScaledMesh]] = {}
+        self._filled = FilledFrames()
 
     @classmethod
     def of(cls, model: Model, scaling: Scaling, **options: Any) -> Self:
@@ -105,7 +107,7 @@ class Loader:
         chosen = slice(-self.context, None) if context[0] == start + 1 - self.context else context
         observed = ~np.isnan(frames[chosen])
         if not observed.all():
-            frames = fill_frames(frames, mesh.node_mean, mesh.neighbours)
+            self._filled.fill(frames, trajectory, first, mesh, wanted=int(context[0] - first))
 
         known = slice(
             start, min(np.searchsorted(trajectory.times, times[-1]) + 1, len(trajectory.times))

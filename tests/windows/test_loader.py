@@ -8,6 +8,7 @@ from data_prep.meshing.triangulation import triangulate
 from data_prep.records import Mesh, Trajectory
 from fen_dist.batch import Shape
 from fen_dist.scaling import Scaling
+from fen_dist.windows.fill import fill_frames
 from fen_dist.windows.loader import Loader
 from tests.meshes import random_model, square
 
@@ -101,3 +102,27 @@ def test_forcing_is_interpolated_in_time_and_across_its_gaps():
     known = [2, 4, 5]
     expected = np.trapezoid(data.forcing[known, :, 0], TIMES[known], axis=0)
     np.testing.assert_allclose(change, np.where(data.mesh.fixed[:, 0], 0, expected), atol=1e-3)
+
+
+@pytest.mark.parametrize("room", [0, 10**6])
+@pytest.mark.parametrize("features", [1, 2])
+def test_a_window_is_filled_alike_whatever_was_read_before(monkeypatch, room, features):
+    monkeypatch.setattr("fen_dist.windows.filled_frames.MOST_BYTES", room)
+    data = trajectory(side=12, missing=0.5, times=np.arange(40.0))
+    mesh = replace(
+        data.mesh,
+        **{k: getattr(data.mesh, k)[:, :features] for k in ("fixed", "node_mean", "node_std")},
+    )
+    data = replace(data, mesh=mesh, values=data.values[..., :features])
+    records = data, replace(data, values=data.values[::-1])
+    scaling = Scaling.identity(replace(SHAPE, features=features))
+    used = Loader(scaling, 5, dtype=torch.float64)
+    for start in np.random.default_rng(0).integers(39, size=40):
+        for record in records:
+            whole = fill_frames(
+                scaling.standardise(record.values, record.times),
+                mesh.node_mean,
+                used.scaled(mesh).neighbours,
+            )
+            frames = used.window(record, start, 1).inputs["frames"].mT
+            np.testing.assert_array_equal(frames, whole[np.arange(start - 4, start + 1).clip(0)])
