@@ -100,7 +100,7 @@ class Jobs:
 
     def agulhas(self) -> None:
         store = self._store("agulhas", self.data / "globcurrent-agulhas", "agulhas")
-        settings = store, "data.nodes=1.0", "train.precision=bf16", "train.val_windows=24"
+        settings = store, "data.nodes=1.0", "train.val_windows=24"
         for size in (0, 1000):
             print(f"patches of {size}:", timed(0, *settings, f"train.patch_nodes={size}"))
 
