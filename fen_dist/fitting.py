@@ -1,6 +1,7 @@
 """`fen_dist.fit`: the `train` command, for settings and data that are in Python."""
 
 import json
+import logging
 import tempfile
 from dataclasses import replace
 from datetime import datetime
@@ -21,6 +22,8 @@ from fen_dist.reporting.console import printing_the_log
 from fen_dist.runs.folder import RunFolder
 from fen_dist.runs.paths import absolute
 from fen_dist.train import train_and_report
+
+log = logging.getLogger(__name__)
 
 
 def fit(data: Any, run_dir: str | PathLike[str] | None, sections: dict[str, Any]) -> Settings:
@@ -66,6 +69,7 @@ def _stored(data: Any, given: Settings) -> dict[str, Any]:
     if (found := find_manifest(store)) is None:
         _convert(data, replace(given.data, source=None, store=store))
     else:
+        log.info("The run exists. A temporary copy of the data will show whether it is the same.")
         with tempfile.TemporaryDirectory() as folder:
             _convert(data, replace(given.data, source=None, store=f"{folder}/data.zarr"))
             require(

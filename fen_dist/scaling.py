@@ -106,6 +106,10 @@ class Scaling(Statistics):
         mean, std = self.moments(times)
         return values * std + mean
 
+    def restore_spread(self, spread: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The same for the size of an error, which has no mean."""
+        return np.asarray(spread * self.moments(times)[1])
+
 
 def _spread(std: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return `std`, but a constant field's own size, so that its rounding noise stays small."""

@@ -110,6 +110,16 @@ def test_a_wide_table_with_its_stations_is_the_long_one(tmp_path):
         forecaster.evaluate(TABLE[:400])
 
 
+def test_a_short_past_is_pointed_out_for_a_record_but_not_for_simulations(tmp_path, caplog):
+    wave = xr.load_dataset(write_wave(tmp_path / "wave.nc"))
+    runs = [k * wave.isel(time=slice(8)).assign_coords(time=np.arange(8.0)) for k in range(1, 7)]
+    for name, data, warns in (("record", wave, True), ("simulations", runs, False)):
+        forecaster = fen_dist.fit(data, tmp_path / name, **SMALL)
+        caplog.clear()
+        forecaster.forecast(data, start=0)
+        assert ("but has only 1" in caplog.text) == warns
+
+
 def test_fit_takes_paths_and_a_store(tmp_path):
     fen_dist.fit([write_wave(tmp_path / "wave.nc")], tmp_path / "files", **SMALL)
     fen_dist.fit(tmp_path / "files" / "data.zarr", tmp_path / "store", **SMALL)

@@ -155,7 +155,7 @@ def _outcomes(
         own = {k: scaling.restore(x[i], times).clip(*scaling.bounds) for k, x in forecasts.items()}
         distribution = None
         if uncertainty and spreads:
-            spread = spreads[i] * scaling.moments(times)[1]
+            spread = scaling.restore_spread(spreads[i], times)
             distribution = Distribution(own["model"], spread, uncertainty.shape, scaling.bounds)
         state, truth = scaling.restore(states[i], now)[0], scaling.restore(truths[i], times)
         yield Outcome(number, trajectory, start, state, truth, own, distribution)

@@ -239,7 +239,7 @@ class Forecaster:
                 raw = choose_trajectory(stack.enter_context(open_raw(data, self.schema)), name)
                 begins = starts_in_raw(self.saved, raw, starts, nodes)
             begins = [own for _, own in sorted({own.start: own for own in begins}.items())]
-            begins[0].warn_if_early(self.model.context)
+            begins[0].warn_if_early(self.saved)
             yield begins
 
     def _places(self, begin: ForecastStart, at: Any) -> Domain:

@@ -52,5 +52,5 @@ def _together(
     values, uncertainty = inputs.by_window(forecast.values), saved.uncertainty
     spreads = inputs.by_window(uncertainty.spread(inputs, forecast.values)) if uncertainty else None
     for i, (_, times) in enumerate(windows):
-        spread = spreads[i] * scaling.moments(times)[1] if spreads else None
+        spread = scaling.restore_spread(spreads[i], times) if spreads else None
         yield scaling.restore(values[i], times), spread

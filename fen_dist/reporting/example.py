@@ -61,7 +61,7 @@ class ExampleForecast:
         centre = scaling.restore(inputs.by_window(values)[0], times).clip(*scaling.bounds)
         if uncertainty and forecast:
             (spread,) = inputs.by_window(uncertainty.spread(inputs, forecast.values))
-            spread = np.pad(spread, ((1, 0), (0, 0), (0, 0))) * scaling.moments(times)[1]
+            spread = scaling.restore_spread(np.pad(spread, ((1, 0), (0, 0), (0, 0))), times)
             distribution = Distribution(centre, spread, uncertainty.shape, scaling.bounds)
             band = np.array([distribution.quantile(level) for level in BAND])
         where = f" in trajectory {trajectory.name}" if len(windows.level.trajectories) > 1 else ""
