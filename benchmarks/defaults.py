@@ -1,4 +1,4 @@
-"""Measure what the default settings give on public data, and rewrite those parts of results.md.
+"""Measure what the default settings give on public data, and rewrite those parts of the docs.
 
     python -m benchmarks.defaults --stores FOLDER [scores] [far] [ablation] [--sets agulhas ...]
 
@@ -260,7 +260,7 @@ def main(description, parts, sets):
         paragraphs = parts[name](options)
         print(*paragraphs, sep="\n\n", flush=True)
         if options.sets == sets:
-            is_detail = name in ("far", "ablation")
+            is_detail = name in ("far", "ablation", "operations")
             rewrite("benchmarks/accuracy.md" if is_detail else "docs/results.md", name, paragraphs)
 
 

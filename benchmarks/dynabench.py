@@ -1,4 +1,4 @@
-"""Simulate DynaBench, train on it, and rewrite its tables in docs/results.md.
+"""Simulate DynaBench, train on it, and rewrite its tables in the docs.
 
     python -m benchmarks.dynabench [--folder runs/dynabench] [--systems wave ...]
 
@@ -134,7 +134,8 @@ def main():
         for label, row in ROWS.items()
     }
     if options.systems == list(SYSTEMS):
-        rewrite("docs/results.md", "dynabench", [table_at(step, results) for step in PUBLISHED])
+        for page, step in {"docs/results.md": 16, "benchmarks/accuracy.md": 1}.items():
+            rewrite(page, "dynabench", [table_at(step, results)])
 
 
 if __name__ == "__main__":
