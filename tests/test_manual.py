@@ -95,7 +95,9 @@ def test_the_tutorial_runs_and_its_model_has_skill():
     assert test["mae"] < 0.7 * test["persistence_mae"] and 0.8 < test["coverage_90"] < 0.97
     tomorrow = pd.read_csv("tomorrow.csv")
     assert len(tomorrow) == 60 and tomorrow["pm10_above_50"].between(0, 1).all()
-    assert sorted(tomorrow["pm10"]) == pytest.approx(sorted(names["forecast"].pm10[0]), rel=0.02)
+    assert sorted(tomorrow["pm10"]) == pytest.approx(
+        sorted(names["forecast"].pm10.values[0]), rel=0.02
+    )
 
 
 def test_the_python_reference_is_current():

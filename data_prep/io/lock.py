@@ -73,7 +73,7 @@ def _lease(folder: str) -> Iterator[None]:
     """Object storage has no locks, so the holder keeps changing a file. No clocks are compared."""
     url, holder = f"{folder}/.lock", f"{socket.gethostname()} {uuid.uuid4().hex}"
     if _content(url):
-        _take_over(folder, holder)
+        _take_over(url, holder)
     else:
         _create(url, holder)
 
@@ -116,21 +116,26 @@ def _create(url: str, holder: str) -> None:
             raise _Held from None
 
 
-def _take_over(folder: str, holder: str) -> None:
-    url = f"{folder}/.lock"
-    found = _content(url)
-    for _ in range(RENEWALS_MISSED_BY_THE_DEAD):
-        log.debug("%s is locked; watching whether its holder is still alive", folder)
-        time.sleep(SECONDS_BETWEEN_RENEWALS)
-        if not (now := _content(url)):
-            break
-        if now != found:
-            raise _Held
+def _take_over(url: str, holder: str) -> None:
+    # One change is no sign of life: a request that timed out can land after its sender has ended.
+    if _changes(url) and _changes(url):
+        raise _Held
     # Of several that found the lease dead, the last to write has it.
     _put(url, holder)
     time.sleep(SECONDS_BETWEEN_RENEWALS / 2)
     if _content(url) != holder:
         raise _Held
+
+
+def _changes(url: str) -> bool:
+    """Watch the lease until it is renewed, is given back or runs out."""
+    found = _content(url)
+    for _ in range(RENEWALS_MISSED_BY_THE_DEAD):
+        log.debug("Watching whether the holder of %s is still alive", url)
+        time.sleep(SECONDS_BETWEEN_RENEWALS)
+        if (now := _content(url)) != found or not now:
+            return bool(now)
+    return False
 
 
 def _renew(url: str, holder: str, done: threading.Event) -> None:

@@ -1,6 +1,7 @@
 """Runs on S3: on moto, which answers as AWS does, and on SeaweedFS."""
 
 import logging
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -29,6 +30,13 @@ def use_server(patch, port):
 def server(request, tmp_path_factory):
     server = request.param(tmp_path_factory.mktemp("s3"))
     server.start()
+    # A new SeaweedFS holds up its second write for 15 s, so that s3fs sends it twice.
+    with pytest.MonkeyPatch.context() as patch:
+        use_server(patch, server.port)
+        fsspec.filesystem("s3").mkdir("warm-up")
+        for _ in range(3):
+            files.write("s3://warm-up/file", "content")
+            time.sleep(0.2)
     yield server
     server.stop()
 

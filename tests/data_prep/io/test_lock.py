@@ -1,5 +1,6 @@
 import signal
 import threading
+import time
 import uuid
 
 import pytest
@@ -36,6 +37,20 @@ def test_the_lease_of_a_killed_run_is_taken_over(bucket):
     with lock.exclusive(bucket), pytest.raises(UserError), lock.exclusive(bucket):
         pass
     assert not files.exists(f"{bucket}/.lock")
+
+
+def test_a_killed_runs_last_renewal_may_land_late(bucket, monkeypatch):
+    files.write(f"{bucket}/.lock", "a run that died")
+    late, sleep = ["its last renewal"], time.sleep
+
+    def landing(seconds):
+        if late:
+            files.write(f"{bucket}/.lock", late.pop())
+        sleep(seconds)
+
+    monkeypatch.setattr(lock.time, "sleep", landing)
+    with lock.exclusive(bucket):
+        assert not late and b"renewal" not in files.read(f"{bucket}/.lock")
 
 
 def test_a_lease_is_given_back_although_a_request_fails(bucket, monkeypatch):
