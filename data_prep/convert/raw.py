@@ -56,15 +56,23 @@ def read_points(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] 
     with reading(path):
         sheet = sheets.read_sheets(path, settings)[0]
     usual = (names.LONGITUDE, names.LATITUDE) if schema.projection else (names.X, names.Y, names.Z)
-    columns = []
+    columns = {}
     for name, others in zip(schema.coordinates, usual, strict=False):
         column = names.find([name, *others], sheet.columns)
         require(column, f"{path} has no column {name}, only {listing(sheet.columns, 30)}.")
-        columns.append(read_coordinates(sheet, str(column), settings))
-    points = np.column_stack(columns)
+        columns[column] = read_coordinates(sheet, str(column), settings)
+    points = np.column_stack(list(columns.values()))
     if len(lines := sheet.rows.index[np.isnan(points).any(axis=1)]):
         raise UserError(f"{path}, line {lines[0]} lacks a coordinate.")
-    station = names.find(filter(None, [settings.station_column, *names.STATION]), sheet.columns)
+    # Failing a usual header, the first column of words names the places.
+    worded = [
+        x
+        for x in sheet.columns
+        if x not in columns and sheet.rows[x].astype(str).str.match(r"[^\W\d]").any()
+    ]
+    station = names.find(
+        filter(None, [settings.station_column, *names.STATION, *worded]), sheet.columns
+    )
     return points, tuple(sheet.rows[station].astype(str)) if station else None
 
 
