@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,11 +25,12 @@ from benchmarks.commands.products import Products
 from benchmarks.measure import Cost, measure
 from benchmarks.pages import rewrite, table
 from benchmarks.step import product_peak
-from fen_dist.models.settings import MODELS
+from fen_dist.models.settings import MODELS, ModelSettings
 from fen_dist.runs.folder import RunFolder
 
 SIZES = (1, 10)
 NODES = 400
+DEFAULT_MODEL = ModelSettings().name
 FEWER_WINDOWS = {"gwn": 16, "pa_dgn": 2}
 """These models cost several times as much for a window as the others, which train on 32."""
 FORECAST_IN_PYTHON = """
@@ -36,6 +38,12 @@ import sys, fen_dist, xarray
 forecaster, frames = fen_dist.load(sys.argv[1]), xarray.load_dataset(sys.argv[2])
 for start in range(-4, 0):
     forecaster.forecast(frames, start=start)
+"""
+FIT_IN_PYTHON = """
+import sys, fen_dist, xarray
+data = {"nodes": int(sys.argv[3]), "fixed": "boundary"}
+train = {"epochs": 1, "windows_per_epoch": 32}
+fen_dist.fit(xarray.load_dataset(sys.argv[1]), sys.argv[2], data=data, train=train)
 """
 STORE_IN_PYTHON = """
 import sys, data_prep, xarray
@@ -134,15 +142,46 @@ def time_readers(suite, folder, size, rng):
         shutil.rmtree(raw)
 
 
-def time_model(suite, name, raw, store, folder):
-    budget = {"data_store": store, "model_name": name, "train_epochs": 1}
-    budget["train_windows_per_epoch"] = FEWER_WINDOWS.get(name, 32)
-    level = ["with_torch", store / "levels"]
-    own, sweep = Products(RunFolder(f"{folder}/run")), Products(RunFolder(f"{folder}/sweep"))
-    here = {"run_dir": own.folder.url}
+def budget(store, model=DEFAULT_MODEL):
+    windows = FEWER_WINDOWS.get(model, 32)
+    return {
+        "data_store": store,
+        "model_name": model,
+        "train_epochs": 1,
+        "train_windows_per_epoch": windows,
+    }
 
-    def trained():
-        return own.of_training() + own.of_scores("val", "test")
+
+def time_training(suite, name, store, run_dir, arguments, floor="with_torch"):
+    own = Products(RunFolder(str(run_dir)))
+    suite.time(
+        name,
+        arguments,
+        [floor, store / "levels"],
+        lambda: own.of_training() + own.of_scores("val", "test"),
+    )
+
+
+def time_uses(suite, raw, store, run_dir):
+    """Time all that is done with a trained model."""
+    own, here = Products(RunFolder(str(run_dir))), {"run_dir": run_dir}
+    products = {"forecast_members": 20, "forecast_above.u": [0.5], "forecast_at": "source"}
+    jobs = {
+        "evaluate": (command("evaluate", **here), 8),
+        "forecast": (command("forecast", **here), 1),
+        "forecast members": (command("forecast", **here, **products), 1),
+        "forecast hindcasts": (command("forecast", **here, forecast_starts="test"), 8),
+        "load": (["-c", FORECAST_IN_PYTHON, run_dir, raw], 4),
+    }
+    for name, (arguments, windows) in jobs.items():
+        if suite.wants(name):
+            suite.time(
+                name, arguments, ["with_torch", store / "levels"], partial(own.of_windows, windows)
+            )
+
+
+def time_ray(suite, store, folder):
+    sweep = Products(RunFolder(f"{folder}/sweep"))
 
     def swept():
         trials = [Products(RunFolder(str(x))) for x in (folder / "sweep" / "trials").iterdir()]
@@ -150,33 +189,45 @@ def time_model(suite, name, raw, store, folder):
         work = (trial.of_training() + trial.of_windows(windows) for trial in trials)
         return sum(work) + sweep.of_scores("test")
 
-    if suite.wants(*(f"{job} {name}" for job in ("train", "evaluate", "forecast", "load"))):
-        suite.time(f"train {name}", command("train", **budget, **here), level, trained)
-    jobs = {
-        "evaluate": (command("evaluate", **here), level, lambda: own.of_scores("test")),
-        "forecast": (command("forecast", **here), level, lambda: own.of_windows(1)),
-        "load": (["-c", FORECAST_IN_PYTHON, own.folder.url, raw], level, lambda: own.of_windows(4)),
-        "tune": (
-            command("tune", **budget, run_dir=sweep.folder.url, tune_trials=2),
-            ["with_ray", store / "levels"],
-            swept,
-        ),
-    }
-    if name == "tfen":
-        workers = command("train", **budget, run_dir=f"{folder}/ray", train_workers=2)
-        jobs["Ray Train"] = workers, ["with_ray", store / "levels"], trained
-    for job, timing in jobs.items():
-        if suite.wants(f"{job} {name}"):
-            suite.time(f"{job} {name}", *timing)
+    if suite.wants("tune"):
+        tune = command("tune", **budget(store), run_dir=sweep.folder.url, tune_trials=2)
+        suite.time("tune", tune, ["with_ray", store / "levels"], swept)
+    if suite.wants("Ray Train"):
+        workers = command("train", **budget(store), run_dir=folder / "ray", train_workers=2)
+        time_training(suite, "Ray Train", store, folder / "ray", workers, "with_ray")
 
 
 def time_models(suite, folder, size, rng):
-    raw, store = folder / "sea.nc", folder / "sea.zarr"
-    inputs.sea(120, 4 * NODES * size, rng).to_netcdf(raw)
-    mesh = {"data_nodes": round(NODES * size), "data_fixed": "boundary"}
-    run(*command("prepare", data_source=raw, data_store=store, **mesh))
-    for name in MODELS:
-        time_model(suite, name, raw, store, folder / name)
+    def prepared(file, **settings):
+        store = (folder / file).with_suffix(".zarr")
+        run(
+            *command(
+                "prepare", data_source=folder / file, data_store=store, data_nodes=nodes, **settings
+            )
+        )
+        return store
+
+    def train(name, store, model=DEFAULT_MODEL):
+        arguments = command("train", **budget(store, model), run_dir=folder / name)
+        time_training(suite, f"train {name}", store, folder / name, arguments)
+
+    nodes, raw = round(NODES * size), folder / "sea.nc"
+    inputs.sea(120, 4 * nodes, rng).to_netcdf(raw)
+    inputs.globe(120, 4 * nodes, rng).to_netcdf(folder / "globe.nc")
+    inputs.stations(120, nodes, rng).to_csv(folder / "stations.csv", index=False)
+    store = prepared("sea.nc", data_fixed="boundary")
+    train(DEFAULT_MODEL, store)
+    time_uses(suite, raw, store, folder / DEFAULT_MODEL)
+    if suite.wants("fit"):
+        fit = ["-c", FIT_IN_PYTHON, raw, folder / "fit", nodes]
+        time_training(suite, "fit", store, folder / "fit", fit)
+    for name, file in {"globe": "globe.nc", "stations": "stations.csv"}.items():
+        if suite.wants(f"train {name}"):
+            train(name, prepared(file))
+    time_ray(suite, store, folder)
+    for model in MODELS:
+        if model != DEFAULT_MODEL and suite.wants(f"train {model}"):
+            train(model, store, model)
 
 
 def main():

@@ -34,6 +34,19 @@ def sea(frames, nodes, rng):
     )
 
 
+def globe(frames, nodes, rng):
+    """A wind on a latitude-longitude grid of the whole Earth."""
+    rows = round((nodes / 2) ** 0.5)
+    lon, lat = np.arange(2 * rows) * 180 / rows, np.linspace(-90, 90, rows)
+    east, north = np.radians(np.meshgrid(lon, lat))
+    points = np.stack([np.cos(north) * np.cos(east), np.sin(north)], axis=-1) / 2
+    dims = "time", "lat", "lon"
+    return xr.Dataset(
+        {name: (dims, waves(points, frames, rng), {"units": "m/s"}) for name in "uv"},
+        {"time": pd.date_range("2010-01-01", periods=frames), "lat": lat, "lon": lon},
+    )
+
+
 def stations(frames, count, rng):
     """A long table, with a tenth of its rows missing."""
     points = rng.random((count, 2))
