@@ -29,7 +29,7 @@ def time_columns(sheet: Sheet, settings: DataSettings) -> list[str]:
     dated = [
         name
         for name in usual
-        if sheet.rows[name][:50].astype(str).str.contains(r"^\W*\d|\d{4}").any()
+        if any(re.search(r"^\W*\d|\d{4}", cell) for cell in _first_cells(sheet, name))
     ]
     main = given[0] if given else names.find(names.TIME[:-1], dated)
     undated = main is None or (
@@ -53,9 +53,12 @@ def time_columns(sheet: Sheet, settings: DataSettings) -> list[str]:
 
 
 def _has_dates(sheet: Sheet, column: str) -> bool:
-    return (
-        not sheet.rows[column][:50].astype(str).str.fullmatch(r"\d\d?:\d\d(?::\d\d)?|\d{1,4}").all()
-    )
+    cells = _first_cells(sheet, column)
+    return not all(re.fullmatch(r"\d\d?:\d\d(?::\d\d)?|\d{1,4}", cell) for cell in cells)
+
+
+def _first_cells(sheet: Sheet, column: str) -> list[str]:
+    return [str(cell) for cell in sheet.rows[column].array[:50].tolist()]
 
 
 def _date_parts(sheet: Sheet) -> list[str]:

@@ -65,7 +65,8 @@ def read_numbers(sheet: Sheet, column: str, settings: DataSettings) -> np.ndarra
 
 def read_coordinates(sheet: Sheet, column: str, settings: DataSettings) -> np.ndarray:
     """Return a column of numbers, or of angles such as 48°51'18N."""
-    if sheet.separator == "," and not sheet.rows[column].astype(str).str.contains(",").any():
+    may_be_quoted = settings.decimal and sheet.separator == ","
+    if may_be_quoted and not sheet.rows[column].astype(str).str.contains(",").any():
         settings = replace(settings, decimal=None)  # Only values may have been quoted.
     try:
         return read_numbers(sheet, column, settings)
