@@ -54,6 +54,8 @@ class _Sample:
     """(step, node, column)"""
     errors: np.ndarray
     """(step, node, feature): the truth less the forecast, standardised; NaN where unknown."""
+    diverged: bool
+    """Whether any window of its solve did."""
 
 
 def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncertainty:
@@ -100,7 +102,9 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
         pair = samples(few, Inputs.without_past), with_past
         without_past = np.divide(*(standardised(own)[0] for own in pair)).clip(1)
     growth = np.full(len(loader.scaling.mean), 0.5)  # That of a random walk.
-    if len(far := Windows.find(val.level, "train", FAR * val.horizon)):
+    # A model that diverges within the horizon would use up the solver's budget on longer windows.
+    is_stable = not any(x.diverged for x in (*checked, *fitted))
+    if is_stable and len(far := Windows.find(val.level, "train", FAR * val.horizon)):
         growth = _growth(standardised(samples(some(far, "few")))[0])
     return Uncertainty(
         model.settings, network, factors, without_past, growth, shape, patterns, bool(wide)
@@ -126,7 +130,7 @@ def _samples(
         nodes = [np.sort(np.random.default_rng(0).permutation(n)[:most]) for n in inputs.sizes]
         parts = (_at(nodes, inputs, rows) for rows in (situation.rows(values), iter(errors)))
         for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
-            found[number] = sample
+            found[number] = [*sample, bool(batch.counts["model"][1])]
         # The next solve needs the memory.
         del batch, inputs, values, situation, known, errors, parts
     found = {number: x for share in ranks.gather(found) for number, x in share.items()}

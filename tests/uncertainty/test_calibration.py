@@ -12,6 +12,8 @@ from scipy.stats import norm
 import fen_dist
 from data_prep.io.errors import UserError
 from fen_dist.forecasting.forecaster import Forecaster
+from fen_dist.models.latent import LatentFEN
+from fen_dist.solver.runge_kutta import SolverFailure
 from fen_dist.training import calibration, recipes
 from tests import noisy
 from tests.noisy import HORIZON, MEMORY, SHARED, SIZES, error_size
@@ -197,3 +199,14 @@ def test_a_mesh_that_is_calibrated_on_patches_gets_as_honest_a_band(tmp_path, mo
     assert width[-5:].mean() > 1.5 * width[:5].mean()
     west, east = (forecast.u_members.isel(time=0, x=x, y=2) for x in (2, -2))
     assert abs(np.corrcoef(west, east)[0, 1]) < 0.8
+
+
+def test_a_model_that_diverges_is_not_tried_far_ahead(tmp_path, monkeypatch):
+    def diverging(self, inputs):
+        steps.add(inputs.lead_times.shape[1])
+        raise SolverFailure
+
+    steps, level = set(), noisy.stored(noisy.as_table(noisy.red_noise(200)), tmp_path)
+    monkeypatch.setattr(LatentFEN, "forward", diverging)
+    assert noisy.persistence_on(level, tmp_path).saved.uncertainty.growth == [0.5]
+    assert steps == {HORIZON}
