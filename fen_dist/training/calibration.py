@@ -129,8 +129,11 @@ def _samples(
         errors = (batch.targets.values - values).where(known, torch.nan).mT
         nodes = [np.sort(np.random.default_rng(0).permutation(n)[:most]) for n in inputs.sizes]
         parts = (_at(nodes, inputs, rows) for rows in (situation.rows(values), iter(errors)))
-        for number, *sample in zip(batch.numbers, nodes, inputs.lead_times, *parts, strict=True):
-            found[number] = [*sample, bool(batch.counts["model"][1])]
+        diverged = [bool(batch.counts["model"][1])] * len(nodes)
+        for number, *sample in zip(
+            batch.numbers, nodes, inputs.lead_times, *parts, diverged, strict=True
+        ):
+            found[number] = sample
         # The next solve needs the memory.
         del batch, inputs, values, situation, known, errors, parts
     found = {number: x for share in ranks.gather(found) for number, x in share.items()}
