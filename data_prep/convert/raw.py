@@ -65,11 +65,8 @@ def read_points(path: str, schema: Schema) -> tuple[np.ndarray, tuple[str, ...] 
     if len(lines := sheet.rows.index[np.isnan(points).any(axis=1)]):
         raise UserError(f"{path}, line {lines[0]} lacks a coordinate.")
     # Failing a usual header, the first column of words names the places.
-    worded = [
-        x
-        for x in sheet.columns
-        if x not in columns and sheet.rows[x].astype(str).str.match(r"[^\W\d]").any()
-    ]
+    rest = sheet.rows.drop(columns=list(columns)).astype(str)
+    worded = [name for name in rest.columns if rest[name].str.match(r"[^\W\d]").mean() > 0.5]
     station = names.find(
         filter(None, [settings.station_column, *names.STATION, *worded]), sheet.columns
     )

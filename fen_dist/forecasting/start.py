@@ -48,10 +48,8 @@ class ForecastStart:
 
     def warn_if_early(self, saved: SavedModel) -> None:
         """A surrogate of many simulations is meant to start from their first frame."""
-        context, is_surrogate = (
-            saved.model.context,
-            len({span.name for span in saved.trained_on}) > 1,
-        )
+        is_surrogate = len({span.name for span in saved.trained_on}) > 1
+        context = saved.model.context
         if self.start + 1 < context and not is_surrogate:
             log.warning(
                 "The model reads up to %d frames but has only %d. Earlier frames would give a "

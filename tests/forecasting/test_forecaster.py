@@ -65,7 +65,7 @@ def test_values_on_the_source_grid_are_the_nodes_own_and_missing_on_land(trained
 def test_given_places_are_interpolated_and_missing_outside(trained, tmp_path, header):
     level, forecaster = trained
     table = tmp_path / "buoys.csv"
-    table.write_text(f"Buoys\n\nDepth;{header};Latitude;Longitude\n5;A;-38,5;22\n;B;10,0;22\n")
+    table.write_text(f"Buoys\n\nDepth;{header};Latitude;Longitude\n5;A;-38,5;22\nNA;B;10,0;22\n")
     result = forecaster(level, at=table).sst
     ends = forecaster(level, at=[[22, -39], [22, -38]]).sst
     np.testing.assert_allclose(result[:, 0], ends.mean("node"), atol=0.01)
