@@ -13,7 +13,10 @@ MOST_BYTES = 64_000_000
 
 
 class FilledFrames:
-    """Remembers filled frames, for one scaling. When it is full, it starts afresh."""
+    """Remembers filled frames, for one scaling. When it is full, it starts afresh.
+
+    It is no `cachetools` cache, since the loader must run where only torch, NumPy and SciPy are.
+    """
 
     def __init__(self) -> None:
         self._frames: dict[tuple[weakref.ref[Trajectory], int], np.ndarray] = {}
