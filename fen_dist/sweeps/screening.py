@@ -55,17 +55,21 @@ class Screening:
     def points(self, trials: Sequence[Trial], loss: Loss) -> Iterator[Point]:
         yield self.short
         yield from self.changes
-        combined = self._combined(trials, loss)
-        yield combined | {EPOCHS: self.own[EPOCHS]}
-        yield combined
-
-    def _combined(self, trials: Sequence[Trial], loss: Loss) -> Point:
-        """Return `short` with each setting's best change, where that helped."""
         scored = [t for t in trials if t.has_model and not t.best["val_diverged"]]
-        unchanged = [loss(t.best) for t in scored if t.point == self.short]
+        scored.sort(key=lambda trial: loss(trial.best))
+        combined, in_full = self._combined(scored, loss), {EPOCHS: self.own[EPOCHS]}
+        yield combined | in_full
+        yield combined
+        # Where few changes helped, those two have been tried. The best ones may still pay in full.
+        best_changes = [trial.point for trial in scored if trial.point in self.changes]
+        yield from (point | in_full for point in best_changes[:COMBINED_TRIALS])
+
+    def _combined(self, best_first: Sequence[Trial], loss: Loss) -> Point:
+        """Return `short` with each setting's best change, where that helped."""
+        unchanged = [loss(t.best) for t in best_first if t.point == self.short]
         to_beat = (1 - LEAST_GAIN) * min(unchanged, default=float("inf"))
-        better = [t for t in scored if t.point in self.changes and loss(t.best) < to_beat]
+        better = [t for t in best_first if t.point in self.changes and loss(t.best) < to_beat]
         combined = dict(self.short)
-        for trial in sorted(better, key=lambda t: loss(t.best), reverse=True):
+        for trial in reversed(better):
             combined |= {name: x for name, x in trial.point.items() if x != self.short[name]}
         return combined

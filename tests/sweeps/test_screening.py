@@ -30,6 +30,14 @@ def test_short_trials_change_one_setting_each_and_what_helped_is_then_combined()
     assert cheap == full | {"train.epochs": 2}
 
 
+def test_if_no_change_clearly_helps_the_two_best_are_trained_in_full():
+    def nearly_flat(point):
+        return 1000 + error(point) + (point["model.depth"] == 3)
+
+    points = search(SPACE, 8, objective=nearly_flat)
+    assert points[-2:] == [OWN | {"model.dropout": 0.4}, OWN | {"model.dropout": 0.05}]
+
+
 def test_a_small_budget_leaves_out_the_last_changes_and_not_the_combination():
     points = search(SPACE, 5, "tune.trials=5", objective=error)
     assert points[2:4] == [SHORT | {"model.dropout": 0.05}, OWN | {"model.dropout": 0.05}]
