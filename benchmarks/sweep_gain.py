@@ -18,7 +18,7 @@ from fen_dist.cli.locations import located_settings
 from fen_dist.evaluation.scoring import score
 from fen_dist.forecasting.model_file import SavedModel
 from fen_dist.ranks import Ranks
-from fen_dist.sweeps.early_stopping import FIRST_COMPARISON
+from fen_dist.sweeps.early_stopping import FIRST_COMPARISON, standing
 from fen_dist.sweeps.ranking import Ranking
 from fen_dist.sweeps.sweep import open_sweep
 from fen_dist.training.selection import best_record
@@ -61,16 +61,18 @@ def gain(arguments):
 def ranks(arguments):
     sweep = swept([*GRID, *arguments])
 
-    def losses(share):
-        histories = (trial.history for trial in sweep.trials())
-        return [
-            sweep.objective.loss(best_record(x[: math.ceil(share * len(x))])) for x in histories
-        ]
-
+    trials, loss = sweep.trials(), sweep.objective.loss
+    final = [loss(trial.best) for trial in trials]
     for share in (0.25, FIRST_COMPARISON, 0.5):
-        correlation = spearmanr(losses(share), losses(1)).statistic
+        so_far, foretold = [], []
+        for trial in trials:
+            epochs = sweep.trial_folder(trial.number).settings().train.epochs
+            early = trial.history[: math.ceil(share * epochs)]
+            so_far.append(loss(best_record(early)))
+            foretold.append(standing(sweep, trial.number, early)["loss"])
+        asha, plain = (spearmanr(own, final).statistic for own in (foretold, so_far))
         print(
-            f"Spearman's correlation of the ranks at {share:.0%} and at the end: {correlation:.2f}"
+            f"Spearman at {share:.0%}: {asha:.2f} for ASHA's ranks, {plain:.2f} by the loss so far"
         )
 
 

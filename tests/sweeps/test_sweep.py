@@ -1,5 +1,6 @@
 """A sweep's rules, without Ray."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -94,6 +95,23 @@ def test_asha_compares_trials_by_the_share_of_their_epochs_or_their_time(sweep_w
     assert [after(1, 1)["share"], after(30)["share"]] == pytest.approx([0.2, 0.3])
     assert after(60, 40) == after(*[1] * 10) == {}
     assert after(1)["is_default"] and not after(1, trial=1)["is_default"]
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 3, 7])
+def test_asha_sees_where_a_falling_loss_will_end_and_the_best_of_a_rising_one(sweep_with, epochs):
+    sweep = sweep_with("train.epochs=10")
+    trial = TrialQueue(sweep).start_next()
+    sweep.trial_folder(0).record(sweep.trial_settings(trial), "", "")
+
+    def record(error):
+        errors = {"val_loss": error, "val_mae_by_feature": {"u": error}}
+        return {"val_diverged": 0, "seconds": 1, **errors}
+
+    falling = [record(math.exp(2 / epoch)) for epoch in range(1, 11)]
+    rising, loss = falling[::-1], sweep.objective.loss
+    end = falling[-1] if epochs > 1 else falling[0]
+    assert standing(sweep, 0, falling[:epochs])["loss"] == pytest.approx(loss(end))
+    assert standing(sweep, 0, rising[:epochs])["loss"] == loss(rising[0])
 
 
 @pytest.mark.parametrize(
