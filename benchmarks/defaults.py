@@ -91,6 +91,10 @@ def evaluations(run):
     return epochs[0]["nfe"], epochs[-1]["nfe"]
 
 
+def coverage(run):
+    return json.loads((run / "metrics.json").read_text())["test"]["coverage_90"]
+
+
 def default_run(options, name, seed, *changes):
     """Train as a user does, but on one thread; return the run's folder and its figures."""
     run = options.runs / "-".join([name, str(seed), *changes])
@@ -150,6 +154,7 @@ def scores(options):
                 f"{known['windows']}",
                 *(f"{x:.3f}" if x else "" for x in simple),
                 f"**{spread(x['mae'] for x in figures)}**",
+                f"{np.mean([coverage(run) for run in runs]):.0%}",
                 f"{first:.0f}, {last:.0f}",
                 f"{figures[-1]['seconds']:.0f}",
             ]
@@ -171,8 +176,9 @@ def scores(options):
                 f"flow, and a median of {speed:.2f} times its speed."
             )
     header = ["", "Test windows", *(key.replace("_", " ").capitalize() for key in REFERENCES)]
+    header += ["`latent_fen`", "In its 90% band"]
     return [
-        table([*header, "`latent_fen`", "Evaluations, first and last epoch", "Seconds"], rows),
+        table([*header, "Evaluations, first and last epoch", "Seconds"], rows),
         *paragraphs,
         f"A tolerance of 1e-6 changes seed 0's score by at most {max(moved):.3%} on any set.",
     ]
@@ -260,7 +266,7 @@ def main(description, parts, sets):
         paragraphs = parts[name](options)
         print(*paragraphs, sep="\n\n", flush=True)
         if options.sets == sets:
-            is_detail = name in ("far", "ablation", "operations")
+            is_detail = name in ("far", "ablation", "operations", "short")
             rewrite("benchmarks/accuracy.md" if is_detail else "docs/results.md", name, paragraphs)
 
 

@@ -1,6 +1,6 @@
 """Measure the default model's bands, probabilities, members and hindcasts, for results.md.
 
-    python -m benchmarks.uncertainty --stores FOLDER [bands] [operations] [--sets agulhas ...]
+    python -m benchmarks.uncertainty --stores FOLDER [bands] [operations] [short] [--sets ...]
 
 It takes the arguments of `benchmarks.defaults`, and shares its runs.
 """
@@ -11,8 +11,9 @@ import time
 import numpy as np
 import torch
 
+import data_prep
 import fen_dist
-from benchmarks.defaults import SEEDS, default_run, level_of, main, spread
+from benchmarks.defaults import SEEDS, coverage, default_run, level_of, main, spread
 from benchmarks.pages import table
 from benchmarks.training import kept
 from data_prep.store import StoredSources
@@ -24,6 +25,7 @@ from fen_dist.windows.splits import Windows
 
 SETS = ["agulhas", "pm10", "molene"]
 MEMBERS, FAR, STARTS = 40, 40, 100
+SHORT_FRAMES, SHORT_PIECES, SHORT_NODES = (75, 140), 4, 150
 
 
 def timed(function, *arguments, **options):
@@ -178,5 +180,31 @@ def operations(options):
     ]
 
 
+def short_run(options, name, frames, piece):
+    """Train on a piece of the training split, and on some of its nodes, as on a whole record."""
+    run = options.runs / f"{name}-{frames}-frames-{piece}"
+    if not (run / "metrics.json").exists():
+        record = level_of(options, name).trajectories[0]
+        first = (len(record.splits["train"]) - frames) * (piece + 1) // (SHORT_PIECES + 1)
+        values = record.values[first : first + frames]
+        nodes = np.flatnonzero(np.isnan(values).mean(axis=(0, 2)) < 0.3)
+        nodes = np.random.default_rng(piece).permutation(nodes)[:SHORT_NODES]
+        fields = {f"u{k}": own for k, own in enumerate(np.moveaxis(values[:, nodes], -1, 0))}
+        data = data_prep.to_dataset(record.mesh.points[nodes], fields)
+        fen_dist.fit(data, run, train={"worker_cpus": 1}, wandb={"mode": "disabled"})
+    return run
+
+
+def short(options):
+    def cell(name, frames):
+        held = [coverage(short_run(options, name, frames, k)) for k in range(SHORT_PIECES)]
+        return f"{np.mean(held):.0%} ({min(held):.0%} to {max(held):.0%})"
+
+    rows = [
+        [f"`{name}`", *(cell(name, frames) for frames in SHORT_FRAMES)] for name in options.sets
+    ]
+    return [table(["In the 90% band", *(f"{frames} frames" for frames in SHORT_FRAMES)], rows)]
+
+
 if __name__ == "__main__":
-    main(__doc__, [bands, operations], SETS)
+    main(__doc__, [bands, operations, short], SETS)

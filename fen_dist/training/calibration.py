@@ -40,6 +40,9 @@ FAR = 4
 MOST_ROWS = 500_000
 """Of each split. A row is one node at one step."""
 MOST_STRETCH = 10.0
+WIDENING = {1: 1.6, 5: 1.0}
+"""By the horizons that the validation period covers. A short one shows a single kind of weather:
+on short pieces of six public records, its errors gave 90% bands that held about 80%."""
 MOST_PATTERNS, PATTERN_VALUES = 128, 2_000_000
 
 
@@ -77,6 +80,7 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
             return windows.patch_sample(wide, fewest)
         return windows.spaced(int(np.clip(CELLS[kind] // windows.cells.mean(), *WINDOWS[kind])))
 
+    widening = _widening(val)
     train, val = some(Windows.of_split(val.level, "train", val.horizon), "train"), some(val, "val")
     samples = partial(_samples, model, loader, ranks, val.horizon, bool(wide))
     checked, fitted = samples(val), samples(train)
@@ -106,6 +110,7 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
     is_stable = not any(x.diverged for x in (*checked, *fitted))
     if is_stable and len(far := Windows.find(val.level, "train", FAR * val.horizon)):
         growth = _growth(standardised(samples(some(far, "few")))[0])
+    factors = widening * factors
     return Uncertainty(
         model.settings, network, factors, without_past, growth, shape, patterns, bool(wide)
     )
@@ -158,6 +163,12 @@ def _mean_size(windows: list[np.ndarray]) -> np.ndarray:
     """Return (step, feature). A step that was never observed takes the mean of the others."""
     sizes = np.ma.masked_invalid(np.abs(_joined(windows), dtype=np.float64)).mean(axis=1)
     return np.where(np.ma.getmaskarray(sizes), sizes.mean(axis=0).filled(1), sizes).clip(1e-12)
+
+
+def _widening(val: Windows) -> float:
+    trajectories, starts = val.starts[:, :2].T
+    steps = sum(np.ptp(starts[trajectories == n]) + val.horizon for n in np.unique(trajectories))
+    return float(np.interp(steps / val.horizon, list(WIDENING), list(WIDENING.values())))
 
 
 def _shape(residuals: list[np.ndarray], val: Windows) -> ErrorShape:

@@ -41,6 +41,20 @@ def test_the_band_follows_each_stations_and_each_leads_own_errors(known):
     assert 0.88 < forecaster.evaluate(level)["coverage_90"] < 0.92
 
 
+def test_a_band_from_one_validation_window_holds_in_other_weather(tmp_path):
+    """Calm and rough spells alternate, and each calibration sees only one of them."""
+    roughness = np.exp(0.35 * norm.ppf([0.1, 0.3, 0.5, 0.7, 0.9]))
+    later = np.tile(roughness.repeat(20), 2)
+    held = []
+    for seed, own in enumerate(roughness):
+        size = np.concatenate([np.ones(40), np.full(HORIZON + 1, own), later])
+        table = noisy.as_table(size[:, None] * noisy.red_noise(len(size), seed))
+        (folder := tmp_path / str(seed)).mkdir()
+        level = noisy.stored(table, folder, split=["2020-02-10", "2020-02-15"])
+        held.append(noisy.persistence_on(level, folder).evaluate(level, windows=40)["coverage_90"])
+    assert 0.88 < np.mean(held) < 0.97
+
+
 def test_the_band_opens_from_nothing_and_goes_on_widening_past_the_horizon(known):
     forecaster, level = known
     cube = by_station(forecaster(level, starts=range(2600, 2900, 10), times=[0.01, 1, 4, 12]))
