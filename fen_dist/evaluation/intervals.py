@@ -20,8 +20,7 @@ def ratio_margin(above: np.ndarray, below: np.ndarray, windows: Windows) -> floa
     if (count := len(left[0])) < FEWEST_BLOCKS or np.min(left) <= 0:
         return None
     # Neighbouring blocks share frames too. This is the part of the variance that they then show.
-    starts = windows.starts
-    length = sum(np.ptp(starts[starts[:, 0] == n, 1]) + 1 for n in np.unique(starts[:, 0])) / count
+    length = windows.spans.sum() / count
     shown = 1 - min(windows.horizon / length, 1) / 3
     error = np.sqrt((count - 1) * np.var(np.log(left[0] / left[1])) / shown)
     return float(stdtrit(count - 1, (1 + LEVEL) / 2) * error)
@@ -32,9 +31,8 @@ def _blocks(windows: Windows) -> np.ndarray:
     trajectories, starts = windows.starts[:, :2].T
     numbers = np.unique(trajectories)
     most, blocks = -(-MOST_BLOCKS // len(numbers)), np.empty(len(windows), np.int64)
-    for number in numbers:
+    for number, span in zip(numbers, windows.spans, strict=True):
         own = trajectories == number
-        span = np.ptp(starts[own]) + 1
         count = np.clip(span // windows.horizon, 1, most)
         blocks[own] = number * most + (starts[own] - starts[own].min()) * count // span
     return np.unique(blocks, return_inverse=True)[1]

@@ -80,7 +80,7 @@ def calibrate(model: Model, loader: Loader, val: Windows, ranks: Ranks) -> Uncer
             return windows.patch_sample(wide, fewest)
         return windows.spaced(int(np.clip(CELLS[kind] // windows.cells.mean(), *WINDOWS[kind])))
 
-    widening = _widening(val)
+    widening = widening_for(val)
     train, val = some(Windows.of_split(val.level, "train", val.horizon), "train"), some(val, "val")
     samples = partial(_samples, model, loader, ranks, val.horizon, bool(wide))
     checked, fitted = samples(val), samples(train)
@@ -165,9 +165,8 @@ def _mean_size(windows: list[np.ndarray]) -> np.ndarray:
     return np.where(np.ma.getmaskarray(sizes), sizes.mean(axis=0).filled(1), sizes).clip(1e-12)
 
 
-def _widening(val: Windows) -> float:
-    trajectories, starts = val.starts[:, :2].T
-    steps = sum(np.ptp(starts[trajectories == n]) + val.horizon for n in np.unique(trajectories))
+def widening_for(val: Windows) -> float:
+    steps = (val.spans - 1 + val.horizon).sum()
     return float(np.interp(steps / val.horizon, list(WIDENING), list(WIDENING.values())))
 
 

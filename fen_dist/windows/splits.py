@@ -108,6 +108,12 @@ class Windows:
         return np.array(sizes, np.int64)[windows]
 
     @property
+    def spans(self) -> np.ndarray:
+        """For each trajectory that has a window: the frames from its first start to its last."""
+        numbers, frames = self.starts[:, :2].T
+        return np.array([np.ptp(frames[numbers == number]) + 1 for number in np.unique(numbers)])
+
+    @property
     def reasons(self) -> str:
         return ", ".join(f"{count} {reason}" for reason, count in self.skipped.items())
 
