@@ -13,13 +13,16 @@ import torch
 
 import data_prep
 import fen_dist
-from benchmarks.defaults import SEEDS, coverage, default_run, level_of, main, spread
+from benchmarks.defaults import ONE_THREAD, SEEDS, coverage, default_run, level_of, main, spread
 from benchmarks.pages import table
 from benchmarks.training import kept
 from data_prep.store import StoredSources
+from fen_dist.cli.arguments import read_arguments
 from fen_dist.evaluation.probabilities import LEVELS
 from fen_dist.ranks import Ranks
-from fen_dist.training.calibration import calibrate
+from fen_dist.runs.folder import RunFolder
+from fen_dist.runs.plan import prepare_level
+from fen_dist.training.calibration import calibrate, widening_for
 from fen_dist.windows.order import CELLS_IN_A_SOLVE, micro_batches
 from fen_dist.windows.splits import Windows
 
@@ -191,19 +194,35 @@ def short_run(options, name, frames, piece):
         nodes = np.random.default_rng(piece).permutation(nodes)[:SHORT_NODES]
         fields = {f"u{k}": own for k, own in enumerate(np.moveaxis(values[:, nodes], -1, 0))}
         data = data_prep.to_dataset(record.mesh.points[nodes], fields)
-        fen_dist.fit(data, run, train={"worker_cpus": 1}, wandb={"mode": "disabled"})
+        section = read_arguments(ONE_THREAD).section
+        fen_dist.fit(data, run, train=section("train"), wandb=section("wandb"))
     return run
 
 
-def short(options):
-    def cell(name, frames):
-        held = [coverage(short_run(options, name, frames, k)) for k in range(SHORT_PIECES)]
-        return f"{np.mean(held):.0%} ({min(held):.0%} to {max(held):.0%})"
+def coverage_without_widening(run):
+    forecaster, level = fen_dist.load(run), prepare_level(RunFolder(run).settings())
+    saved = forecaster.saved
+    saved.uncertainty.factors[:] /= widening_for(Windows.of_split(level, "val", saved.horizon))
+    return forecaster.evaluate()["coverage_90"]
 
-    rows = [
-        [f"`{name}`", *(cell(name, frames) for frames in SHORT_FRAMES)] for name in options.sets
+
+def short(options):
+    rows, every_run = [], []
+    for name in options.sets:
+        rows.append([f"`{name}`"])
+        for frames in SHORT_FRAMES:
+            runs = [short_run(options, name, frames, piece) for piece in range(SHORT_PIECES)]
+            held = [coverage(run) for run in runs]
+            rows[-1].append(f"{np.mean(held):.0%} ({min(held):.0%} to {max(held):.0%})")
+            every_run += runs
+    widened, plain = (
+        np.mean([measure(run) for run in every_run])
+        for measure in (coverage, coverage_without_widening)
+    )
+    return [
+        table(["In the 90% band", *(f"{frames} frames" for frames in SHORT_FRAMES)], rows),
+        f"On average these bands hold {widened:.0%}, and without the widening {plain:.0%}.",
     ]
-    return [table(["In the 90% band", *(f"{frames} frames" for frames in SHORT_FRAMES)], rows)]
 
 
 if __name__ == "__main__":
