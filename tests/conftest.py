@@ -1,6 +1,7 @@
 """Fixtures for all tests, and an environment in which they reach nothing beyond this machine."""
 
 import atexit
+import gc
 import os
 import secrets
 import shutil
@@ -52,6 +53,16 @@ def _stay_local():
 _stay_local()
 # Like Ray's one-CPU workers, so that runs here and there round alike on any machine.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(100_000)  # As the commands do.
+
+
+@pytest.fixture(autouse=True)
+def blank_report(request):
+    """Drawing the page is two thirds of a tiny run. All that it would show is still worked out."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("blank_report"):
+            patch.setattr("fen_dist.runs.report.run_page", lambda *_: "")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,7 @@ def test_every_command_has_valid_settings(page):
         load_settings([x for x in arguments if "$" not in x and not x.endswith(".yaml")])
 
 
+@pytest.mark.blank_report
 def test_the_training_pages_commands_run():
     Path("currents").mkdir()
     write_wave("currents/wave.nc")

@@ -27,6 +27,7 @@ def fitted(tmp_path_factory):
     return fen_dist.fit(first, run, data={"variables": ("u",)}, **SMALL), run
 
 
+@pytest.mark.blank_report
 def test_a_dataset_trains_as_its_file_does_and_prints_its_progress(tmp_path, capsys):
     path, handlers = write_wave(tmp_path / "wave.nc"), list(logging.getLogger("fen_dist").handlers)
     fen_dist.fit(data=xr.load_dataset(path), run_dir=tmp_path / "python", **SMALL)
@@ -39,6 +40,7 @@ def test_a_dataset_trains_as_its_file_does_and_prints_its_progress(tmp_path, cap
     assert ours == theirs
 
 
+@pytest.mark.blank_report
 def test_the_same_call_resumes_and_other_data_is_refused(tmp_path):
     longer = SMALL | {"train": SMALL["train"] | {"epochs": 2}}
     for settings in (SMALL, longer):
@@ -110,6 +112,7 @@ def test_a_wide_table_with_its_stations_is_the_long_one(tmp_path):
         forecaster.evaluate(TABLE[:400])
 
 
+@pytest.mark.blank_report
 def test_a_short_past_is_pointed_out_for_a_record_but_not_for_simulations(tmp_path, caplog):
     wave = xr.load_dataset(write_wave(tmp_path / "wave.nc"))
     runs = [k * wave.isel(time=slice(8)).assign_coords(time=np.arange(8.0)) for k in range(1, 7)]
@@ -120,6 +123,7 @@ def test_a_short_past_is_pointed_out_for_a_record_but_not_for_simulations(tmp_pa
         assert ("but has only 1" in caplog.text) == warns
 
 
+@pytest.mark.blank_report
 def test_fit_takes_paths_and_a_store(tmp_path):
     fen_dist.fit([write_wave(tmp_path / "wave.nc")], tmp_path / "files", **SMALL)
     fen_dist.fit(tmp_path / "files" / "data.zarr", tmp_path / "store", **SMALL)

@@ -12,6 +12,8 @@ import pytest
 from fen_dist import train
 from tests.tiny import history, write_wave
 
+pytestmark = pytest.mark.blank_report
+
 SMALL = ["model.width=4", "train.horizon=2", "train.windows_per_epoch=2", "wandb.mode=disabled"]
 
 

@@ -14,6 +14,8 @@ from tests.data_prep.samples import build, only, saved, sea
 from tests.tiny import history
 from tests.trained import model_for, model_on
 
+pytestmark = pytest.mark.blank_report
+
 
 @pytest.mark.parametrize(("mark", "dtype"), [(-999, "f4"), (-9999.9, "f4"), (1e20, "f8")])
 def test_an_undeclared_mark_of_missing_values_is_not_taken_for_data(tmp_path, mark, dtype):

@@ -49,6 +49,7 @@ def test_a_run_leaves_its_settings_history_and_scores(tiny, tmp_path, capsys):
     assert "damped persistence" in capsys.readouterr().out
 
 
+@pytest.mark.blank_report
 def test_persistence_is_scored_as_the_raw_file_says(tiny, tmp_path):
     assert main([*tiny, f"run.dir={tmp_path}/run", "train.epochs=1"]) == 0
     u = xr.load_dataset(write_wave(tmp_path / "wave.nc")).u.values
@@ -60,6 +61,7 @@ def test_persistence_is_scored_as_the_raw_file_says(tiny, tmp_path):
     )
 
 
+@pytest.mark.blank_report
 def test_training_stops_early_once_validation_stalls(tiny, tmp_path):
     stalled = ["train.lr=1e-30", "train.patience=2", "train.epochs=9"]
     assert main([*tiny, f"run.dir={tmp_path}", *stalled]) == 0
@@ -67,6 +69,7 @@ def test_training_stops_early_once_validation_stalls(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tfen", "flux_fen"])
+@pytest.mark.blank_report
 def test_other_units_give_the_same_model(name, tmp_path):
     wave = xr.load_dataset(write_wave(tmp_path / "wave.nc")).astype("float64")
     wave = wave.assign(p=1000 + wave.u**2).assign_coords(time=np.arange(32.0))
@@ -85,6 +88,7 @@ def test_other_units_give_the_same_model(name, tmp_path):
     np.testing.assert_allclose(*weights, atol=1e-5)
 
 
+@pytest.mark.blank_report
 def test_later_splits_do_not_leak_into_the_weights(tmp_path):
     wave, saved = xr.load_dataset(write_wave(tmp_path / "wave.nc")), []
     for number, data in enumerate([wave, wave.where(wave.time < wave.time[23], 3 * wave + 1)]):
@@ -97,6 +101,7 @@ def test_later_splits_do_not_leak_into_the_weights(tmp_path):
             np.testing.assert_array_equal(saved[0][name], saved[1][name])
 
 
+@pytest.mark.blank_report
 def test_node_statistics_are_not_learned_from_where_the_test_mesh_has_none(tmp_path):
     wave = xr.load_dataset(write_wave(tmp_path / "wave.nc", frames=6))
     for number in range(3):
@@ -113,6 +118,7 @@ def test_node_statistics_are_not_learned_from_where_the_test_mesh_has_none(tmp_p
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.blank_report
 def test_low_precision_trains_and_says_once_that_it_has_a_floor(precision, tiny, tmp_path, capsys):
     tight = ["solver.method=dopri5", "solver.rtol=1e-6", "solver.atol=1e-6", "train.epochs=2"]
     tight.append("train.optimiser=adam")  # SOAP would amplify the differences in rounding.
@@ -163,7 +169,13 @@ def reaction(tmp_path, monkeypatch):
     sys.modules.pop("my_terms", None)
 
 
-@pytest.mark.parametrize("mode", ["direct", "recompute", "adjoint"])
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "direct",
+        *(pytest.param(x, marks=pytest.mark.blank_report) for x in ("recompute", "adjoint")),
+    ],
+)
 @pytest.mark.parametrize("model", ["latent_fen", "tfen"])
 def test_a_users_term_is_trained_and_is_loaded_only_by_name(model, mode, reaction, tiny, tmp_path):
     run = tmp_path / "run"

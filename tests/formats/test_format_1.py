@@ -119,6 +119,7 @@ def test_an_old_run_resumes(old):
     assert history(run)[:3] == before and history(run)[3]["val_mae"] < before[0]["val_mae"]
 
 
+@pytest.mark.blank_report
 def test_an_old_run_gains_its_band_and_keeps_its_forecast(old):
     before = fen_dist.load("tfen").forecast()
     assert main(["run.dir=tfen"]) == 0
@@ -135,6 +136,7 @@ def test_an_old_run_is_evaluated(old):
 
 
 @pytest.mark.parametrize("data", [[], ["data.store=wave.zarr"]])
+@pytest.mark.blank_report
 def test_a_run_that_stopped_in_mid_epoch_ends_as_it_would_have(old, data):
     unbroken = (old / "unfinished/unbroken.jsonl").read_text().splitlines()
     assert main([*data, "run.dir=unfinished"]) == 0
@@ -163,6 +165,7 @@ def test_a_command_finds_the_default_folders_of_an_earlier_release(folders, tmp_
         assert settings.data.store == str(tmp_path / folders["store"])
 
 
+@pytest.mark.blank_report
 def test_every_key_of_format_1_is_still_written(tiny, tmp_path):
     """So a field that is renamed must keep its key, and one that is retired is listed here."""
 

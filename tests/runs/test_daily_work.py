@@ -12,6 +12,8 @@ from fen_dist import prepare, train
 from fen_dist.runs.folder import RunFolder
 from tests import noisy
 
+pytestmark = pytest.mark.blank_report
+
 TABLE = noisy.as_table(noisy.red_noise(120))
 SMALL = [
     "model.width=6",

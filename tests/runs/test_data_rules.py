@@ -9,6 +9,8 @@ import fen_dist
 from fen_dist.train import main
 from tests.tiny import history, lake, metrics, planned
 
+pytestmark = pytest.mark.blank_report
+
 X, Y = np.meshgrid(np.arange(5.0), np.arange(4.0))
 
 

@@ -14,6 +14,8 @@ from fen_dist.training.events import Callback
 from fen_dist.training.failures import TrainingInterrupted
 from tests.tiny import history, lake, metrics, planned, weights, write_wave
 
+pytestmark = pytest.mark.blank_report
+
 
 def train(arguments, stop_after=None):
     """Run without the command's report; stop within an epoch, after (epoch, step)."""

@@ -90,7 +90,7 @@ def test_a_forecast_does_not_depend_on_the_longitude_at_which_a_pole_is_given(tm
     np.testing.assert_allclose(after, before, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["fen", "tfen"])
+@pytest.mark.parametrize("name", [pytest.param("fen", marks=pytest.mark.blank_report), "tfen"])
 def test_the_papers_models_learn_a_wind_that_fades_on_the_sphere(tmp_path, name):
     fading = xr.DataArray(0.9 ** np.arange(6), dims="time")
     start = globe(6, speed=0)

@@ -45,6 +45,7 @@ def test_a_sweep_is_not_resumed_with_settings_that_do_not_compare(
     assert named in capsys.readouterr().err
 
 
+@pytest.mark.blank_report
 def test_a_sweep_and_a_single_run_keep_out_of_each_others_folders(
     sweep_with, arguments, tmp_path, capsys
 ):

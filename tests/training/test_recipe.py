@@ -14,6 +14,8 @@ from fen_dist.training.schedule import learning_rate
 from fen_dist.training.settings import TrainSettings
 from tests.tiny import history, metrics, planned, write_wave
 
+pytestmark = pytest.mark.blank_report
+
 TRAIN_FRAMES, VAL_FRAMES = range(22), range(22, 27)
 ONE_STEP = ["train.epochs=1", "train.windows_per_epoch=2"]
 

@@ -21,6 +21,7 @@ def bucket():
 
 
 @pytest.mark.parametrize("storage", ["tmp_path", "bucket"])
+@pytest.mark.blank_report
 def test_a_second_run_in_a_folder_is_refused_until_the_first_ends(tiny, storage, request, capsys):
     folder = str(request.getfixturevalue(storage))
     arguments = [*tiny, f"run.dir={folder}", "train.epochs=1"]

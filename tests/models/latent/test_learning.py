@@ -8,6 +8,8 @@ import fen_dist
 from fen_dist.train import main
 from tests.tiny import metrics
 
+pytestmark = pytest.mark.blank_report
+
 SMALL = ["model.width=24", "train.horizon=4", "train.epochs=3", "wandb.mode=disabled"]
 LINE = np.linspace(0, 1, 24, endpoint=False)
 
