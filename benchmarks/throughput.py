@@ -103,6 +103,7 @@ def training(case, epochs=2, checkpoints=None):
         horizon=HORIZON,
         long_horizon=0,
         batch_size=case.batch,
+        windows_per_epoch=case.batch * case.steps,
         patch_nodes=case.patch_nodes,
         micro_batch_cells=case.cells_in_a_solve or CELLS_IN_A_SOLVE[case.device],
         pin_memory=bool(case.pin_memory),

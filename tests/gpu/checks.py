@@ -8,13 +8,16 @@ from unittest import mock
 import numpy as np
 import torch
 from numpy.testing import assert_allclose
+from scipy.spatial import ConvexHull
 
 from benchmarks.throughput import Case, CheckpointInMemory, training
+from data_prep.records import sphere
 from fen_dist.batch import Shape
 from fen_dist.evaluation.metrics import Verification
 from fen_dist.models.settings import MODELS, TERMS
 from fen_dist.solver.replay import Replay, replaying
 from fen_dist.training.calibration import calibrate
+from fen_dist.windows.arrays import inputs_from_arrays
 from tests.meshes import gradient, random_model, relative, waves
 
 REPLAYED = ["latent_fen", "tfen", "flux_fen", "ct_mpnn"]
@@ -47,6 +50,21 @@ def gives_the_gradient_of_the_cpu(device, variant, solver):
     for _ in range(3):  # A CUDA graph is captured on a later call, and replayed after that.
         found = gradient(other, waves(device=device, context=model.context))
         assert relative(found.cpu(), expected) < 1e-3
+
+
+def gives_the_gradient_of_the_cpu_for_a_wind_on_the_sphere(device, name):
+    points = sphere.unit(np.random.default_rng(0).normal(size=(200, 3)))
+    cells, shape = ConvexHull(points).simplices, Shape(3, 3, on_sphere=True, vectors=((1, 2),))
+
+    def gradient_on(device):
+        model = random_model({"method": "rk4", "step_size": 0.5}, shape, name=name).to(device)
+        inputs = inputs_from_arrays(
+            points, np.sin(2 * points), range(4), cells=cells, context=model.context, device=device
+        )
+        with replaying(model.device):
+            return gradient(model, inputs).cpu()
+
+    assert relative(gradient_on(device), gradient_on("cpu")) < 1e-3
 
 
 def trains_as_the_cpu_does(device, model, patch_nodes=0):
@@ -137,6 +155,7 @@ ON_ANY_DEVICE = dict(
         *_each(
             gives_the_gradient_of_the_cpu, variant=VARIANTS, solver=[{}, {"gradient": "recompute"}]
         ),
+        *_each(gives_the_gradient_of_the_cpu_for_a_wind_on_the_sphere, name=["latent_fen", "tfen"]),
         *_each(trains_as_the_cpu_does, model=MODELS),
         *_each(trains_as_the_cpu_does, model=["latent_fen"], patch_nodes=[64]),
         *_each(resumes_on_either_device, before=["cpu", None], after=[None]),
