@@ -21,7 +21,7 @@ from benchmarks.dynabench_data import seeds
 from benchmarks.training import trained
 
 STEPS, CONTEXT, BATCH, STARTS = 16, 8, 2, (20, 140)
-OWN_SECONDS, PEER_SECONDS = (1, 2, 4, 8), (10, 20, 40, 80, 160)
+OWN_SECONDS, PEER_SECONDS = (1, 2, 4, 8, 16), (10, 20, 40, 80, 160, 320)
 
 
 def simulations(folder, split):
